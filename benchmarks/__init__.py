@@ -1,0 +1,1 @@
+"""Speed, memory and power, alone and beside the peers."""

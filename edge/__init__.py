@@ -1,0 +1,1 @@
+"""The device runtime: capture, letterbox or tiles, engine, NMS, counting. It never imports torch."""

@@ -1,0 +1,1 @@
+"""From a trained detector to a verified ONNX file or TensorRT engine."""

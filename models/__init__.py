@@ -1,0 +1,1 @@
+"""Networks, losses, data sets, training and evaluation, in PyTorch."""
