@@ -1,0 +1,1 @@
+"""The networks: shared blocks, the baselines and one module for each paper."""

@@ -1,0 +1,105 @@
+"""The detector of "Multi-Strategy Improved Cantaloupe Pest Detection Algorithm", on turbo YOLOv12n."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
+
+from .baselines import WIDTHS, area_attention, yolo12_trunk
+from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, Unit, batch_norm
+from .graph import Graph
+
+
+def cantaloupe(
+    classes: int, *, ema: bool = True, fusion: bool = True, c3k2_b: bool = True, simam: bool = False
+) -> Graph:
+    """With every switch off this is turbo YOLOv12n. `simam` puts parameter-free attention in EMA's place."""
+    attention = SimAM if simam else EMA if ema else nn.Identity
+    unit: Unit = ARBlock if c3k2_b else HalfBottleneck
+    net = Graph()
+    yolo12_trunk(net, WIDTHS["n"], (unit, unit), turbo=True)  # 0-7
+    net.add(attention, 256)  # 8
+    net.add(area_attention(1, turbo=True), 256)
+    net.add(attention, 256)  # 10
+    net.up()  # 11
+    net.cat(6)
+    net.add(A2, 128, C3k)  # 13
+    net.up()  # 14
+    net.cat(4)
+    net.add(A2, 64, C3k)  # 16
+    net.down(Down, 64)  # 17
+    net.cat(11 if fusion else 13)
+    net.add(A2, 128, C3k)  # 19
+    net.down(Down, 128)  # 20
+    net.cat(8 if fusion else 10)
+    net.add(CSP, 256, ARBlock if c3k2_b else C3k)  # 22
+    return net.detect([14, 17, 20] if fusion else [16, 19, 22], classes)
+
+
+class EMA(nn.Module):
+    """Efficient multi-scale attention (Ouyang et al.), over groups of channels that share weights."""
+
+    GROUPS = 8
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.group_width = inputs // self.GROUPS
+        self.axis_gate = nn.Conv2d(self.group_width, self.group_width, 1)
+        self.local = nn.Conv2d(self.group_width, self.group_width, 3, padding=1)
+        self.norm = nn.GroupNorm(self.group_width, self.group_width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        z = x.reshape(-1, self.group_width, x.shape[2], x.shape[3])
+        rows = self.axis_gate(z.mean(3, keepdim=True)).sigmoid()
+        columns = self.axis_gate(z.mean(2, keepdim=True)).sigmoid()
+        gated, local = self.norm(z * rows * columns), self.local(z)
+        # Each channel of `gated` is normalised alone, so its spatial mean is the norm's bias.
+        mixed = self.norm.bias.softmax(0)[:, None, None] * local
+        mixed = mixed + local.mean((2, 3), keepdim=True).softmax(1) * gated
+        y: Tensor = z * mixed.sum(1, keepdim=True).sigmoid()
+        return y.reshape(x.shape)
+
+
+class SimAM(nn.Module):
+    """Parameter-free attention (Yang et al.): stresses pixels that stand out from their channel."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor) -> Tensor:
+        deviation = (x - x.mean((2, 3), keepdim=True)).square()
+        return x * (deviation / (4 * (deviation.mean((2, 3), keepdim=True) + 1e-4)) + 0.5).sigmoid()
+
+
+class ARBlock(nn.Module):
+    """Depthwise convolutions at three dilations, weighed by channel attention and gated into the input."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.separable = nn.Sequential(_depthwise(width, 1), Conv(width, width))
+        self.branches = nn.ModuleList(_depthwise(width, dilation) for dilation in (1, 3, 5))
+        self.bn: nn.Module = batch_norm(3 * width)
+        self.eca = nn.Conv1d(1, 1, 3, padding=1, bias=False)
+        self.reduce = nn.Conv2d(3 * width, width, 1, bias=False)
+        self.gate = nn.Conv2d(width, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        u = self.separable(x)
+        t = self.bn(torch.cat([branch(u) for branch in self.branches], 1))
+        weights = self.eca(t.mean((2, 3))[:, None]).sigmoid()
+        y: Tensor = x + self.gate(x).sigmoid() * (self.reduce(t * weights[:, 0, :, None, None]) - x)
+        return y
+
+    def fold(self) -> None:
+        if not isinstance(self.bn, nn.BatchNorm2d):
+            return
+        state = self.bn.state_dict()
+        thirds = [state[name].chunk(3) for name in ("running_mean", "running_var", "weight", "bias")]
+        for branch, mean, variance, scale, shift in zip(self.branches, *thirds, strict=True):
+            branch.weight, branch.bias = fuse_conv_bn_weights(
+                branch.weight, None, mean, variance, self.bn.eps, scale, shift
+            )
+        self.bn = nn.Identity()
+
+
+def _depthwise(width: int, dilation: int) -> nn.Conv2d:
+    return nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation, groups=width, bias=False)
