@@ -1,0 +1,28 @@
+"""USB and built-in cameras, through OpenCV."""
+
+from collections.abc import Generator
+
+import cv2
+
+from ..errors import PestwatchError
+from .frame import Picture
+from .pixels import as_bgr
+
+_WANTED_SIZE = (1920, 1080)  # drivers start at 640 x 480, too coarse for insects, and take the nearest mode
+
+
+def camera_pictures(device: int | str) -> Generator[Picture, None, None]:
+    """One connection to a camera, by number or device path."""
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # each backend would print its failure
+    capture = cv2.VideoCapture(device)
+    try:
+        if not capture.isOpened():
+            raise PestwatchError("it cannot be opened: unplugged, in use, or not permitted")
+        capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))  # raw 1080p overruns USB 2
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, _WANTED_SIZE[0])
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, _WANTED_SIZE[1])
+        while (read := capture.read())[0]:
+            yield Picture.of(as_bgr(read[1]))
+        raise PestwatchError("it gives no picture")
+    finally:
+        capture.release()

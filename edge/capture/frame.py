@@ -1,0 +1,61 @@
+"""What a source yields: a picture with its time, or the news that there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..arrays import Image, Size
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Upright pixels that are decoded on demand, and only as finely as needed."""
+
+    size: Size
+    render: Callable[[Size], Image]
+    """BGR bytes of at least the size asked for, or the full size. A damaged file raises PestwatchError."""
+
+    @classmethod
+    def of(cls, image: Image) -> Picture:
+        return cls((image.shape[1], image.shape[0]), lambda _: image)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    source: str
+    """A file's path, or a camera's address without its password."""
+    index: int
+    """The frame's number in its video or stream; 0 for a photo."""
+    time: float
+    """When it was taken, in Unix seconds."""
+    picture: Picture
+    time_doubtful: bool = False
+    """The time is only the file's, which copying changes."""
+    position: float | None = None
+    """Seconds into a video file."""
+    live: bool = False
+
+    @property
+    def size(self) -> Size:
+        return self.picture.size
+
+    @property
+    def is_photo(self) -> bool:
+        return self.position is None and not self.live
+
+    @cached_property
+    def image(self) -> Image:
+        """The whole picture at full size."""
+        return self.picture.render(self.size)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """No picture: an unreadable file, or a camera that is away. It is never a count of zero."""
+
+    source: str
+    reason: str
+    """One line that names the source and the cause."""
+    live: bool = False

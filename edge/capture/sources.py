@@ -1,0 +1,85 @@
+"""From what a user types to a stream of frames."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import tzinfo
+from functools import partial
+from pathlib import Path
+
+from ..errors import PestwatchError
+from .address import redact
+from .camera import camera_pictures
+from .frame import Frame, Gap
+from .listing import is_video, list_files
+from .live import TIMEOUT_SECONDS, LiveSource
+from .photo import photo_frame
+
+_STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
+
+
+class FileSource:
+    """Photos and videos in order. An unreadable one is a Gap, and the rest go on."""
+
+    live = False
+
+    def __init__(self, name: str, files: Sequence[Path | str], zone: tzinfo | None = None) -> None:
+        """A string among the files is the address of a recording."""
+        self.name = name
+        self.files = files
+        self._zone = zone
+        self._closed = False
+
+    def __iter__(self) -> Iterator[Frame | Gap]:
+        for file in self.files:
+            try:
+                for frame in self._frames(file):
+                    if self._closed:
+                        return
+                    yield frame
+            except PestwatchError as error:
+                yield Gap(redact(str(file)), str(error))
+
+    def close(self) -> None:
+        """Ends the iteration; any thread may call it."""
+        self._closed = True
+
+    def _frames(self, file: Path | str) -> Iterator[Frame]:
+        if isinstance(file, Path) and not is_video(file):
+            return iter([photo_frame(file, self._zone)])
+        from . import video  # PyAV loads only for video
+
+        if isinstance(file, str):
+            return video.remote_video_frames(file, TIMEOUT_SECONDS, time.time())
+        return video.video_frames(file, self._zone)
+
+
+Source = FileSource | LiveSource
+
+
+def open_source(
+    text: str,
+    zone: tzinfo | None = None,
+    timeout_seconds: float = TIMEOUT_SECONDS,
+    clock: Callable[[], float] = time.time,
+) -> Source:
+    """A photo, folder, glob, video, camera number or device, or a stream's address.
+
+    Times that files record with no offset are in `zone`, or else local. `clock` stamps live frames.
+    """
+    scheme, is_address, rest = text.partition("://")
+    if is_address:
+        name, scheme = redact(text), scheme.lower()
+        if scheme not in _STREAM_SCHEMES:
+            raise PestwatchError(f"{name}: unknown kind of address; use rtsp://, http:// or csi://")
+        from . import video
+
+        url = f"{scheme}://{rest}"
+        if scheme.startswith("http") and video.is_recording(url, timeout_seconds):
+            return FileSource(name, [url])
+        return LiveSource(name, partial(video.stream_pictures, url, timeout_seconds), timeout_seconds, clock)
+    is_number = text.isdecimal() and len(text) < 3 and not os.path.exists(text)
+    if is_number or text.startswith(("/dev/video", "/dev/v4l/")):
+        connect = partial(camera_pictures, int(text) if is_number else text)
+        return LiveSource(text, connect, timeout_seconds, clock)
+    return FileSource(text, list_files(text), zone)

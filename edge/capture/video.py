@@ -1,0 +1,112 @@
+"""Video files and network streams, through PyAV."""
+
+import threading
+from collections.abc import Generator
+from datetime import tzinfo
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+from av.video.reformatter import VideoReformatter
+
+from ..arrays import Image, Size
+from ..errors import PestwatchError
+from .address import escape_password, redact
+from .frame import Frame, Picture
+from .pixels import check_pixel_limit, upright
+from .times import file_time
+
+_ORIENTATION_OF_DEGREES = {0: 1, 90: 8, 180: 3, 270: 6}
+_this_thread = threading.local()
+
+
+def video_frames(path: Path, zone: tzinfo | None = None) -> Generator[Frame, None, None]:
+    """Every frame, at its true time. A file that breaks off yields what it has, and then raises."""
+    try:
+        # The prefix keeps a colon in the name from being read as a protocol.
+        with av.open(f"file:{path}", metadata_errors="replace") as container:
+            start, doubtful = file_time(path, container.metadata.get("creation_time", ""), zone)
+            if doubtful:  # a file is last written when its recording ends
+                start -= (container.duration or 0) / av.time_base
+            yield from _timed_frames(container, str(path), start, doubtful)
+    except (av.FFmpegError, OSError) as error:
+        raise PestwatchError(f"{path} cannot be read as video ({error.strerror}); copy it again") from None
+
+
+def remote_video_frames(url: str, timeout_seconds: float, now: float) -> Generator[Frame, None, None]:
+    """Every frame of a recording that a web server offers."""
+    try:
+        with _open_url(url, timeout_seconds) as container:
+            yield from _timed_frames(container, redact(url), now, True)
+    except av.FFmpegError as error:
+        raise PestwatchError(f"{redact(url)} broke off ({error.strerror}); download it first") from None
+
+
+def is_recording(url: str, timeout_seconds: float) -> bool:
+    """Whether the address holds a video with an end, and not a camera or its latest snapshot."""
+    try:
+        with _open_url(url, timeout_seconds) as container:
+            is_snapshot = container.format.name == "image2" or container.format.name.endswith("_pipe")
+            return bool(container.duration) and not is_snapshot
+    except av.FFmpegError:
+        return False
+
+
+def stream_pictures(url: str, timeout_seconds: float) -> Generator[Picture, None, None]:
+    """One connection to a network camera."""
+    try:
+        with _open_url(url, timeout_seconds) as container:
+            for decoded in container.decode(_video_stream(container, redact(url))):
+                if not decoded.is_corrupt:
+                    yield _picture(decoded)
+    except av.ExitError:
+        raise PestwatchError(f"no picture for {timeout_seconds:g} s") from None
+    except av.FFmpegError as error:
+        raise PestwatchError(error.strerror) from None  # its full text holds the address
+
+
+def _open_url(url: str, timeout_seconds: float) -> Any:
+    # Over TCP, since a lost UDP packet smears the picture. Probing is short, since frames wait meanwhile.
+    options = {"rtsp_transport": "tcp", "analyzeduration": "500000", "fpsprobesize": "0"}
+    return av.open(escape_password(url), options=options, timeout=timeout_seconds, metadata_errors="replace")
+
+
+def _video_stream(container: Any, name: str) -> Any:
+    if not container.streams.video:
+        raise PestwatchError(f"{name} holds no video; give a photo, a video or a camera")
+    stream = container.streams.best("video")
+    check_pixel_limit(name, stream.width, stream.height)
+    return stream
+
+
+def _timed_frames(container: Any, name: str, start: float, doubtful: bool) -> Generator[Frame, None, None]:
+    stream = _video_stream(container, name)
+    stream.thread_type = "AUTO"
+    interval = 1 / float(stream.guessed_rate or 25)
+    first_time, position, index = None, -interval, -1
+    for index, decoded in enumerate(container.decode(stream)):
+        if first_time is None:
+            first_time = decoded.time
+        # A raw stream has no timestamps, and a joined one starts them again.
+        stamped = -1.0 if decoded.time is None else decoded.time - first_time
+        position = stamped if stamped > position else position + interval
+        yield Frame(name, index, start + position, _picture(decoded), doubtful, position)
+    promised = float(stream.duration * stream.time_base) if stream.duration else 0.0
+    if index < 0 or (index + 1 < stream.frames and position + 2 * interval < 0.95 * promised):
+        raise PestwatchError(f"{name} breaks off after {index + 1} frames; copy it again")
+
+
+def _picture(decoded: Any) -> Picture:
+    orientation = _ORIENTATION_OF_DEGREES.get(decoded.rotation % 360, 1)
+    size = (decoded.height, decoded.width) if orientation > 4 else (decoded.width, decoded.height)
+    return Picture(size, partial(_render, decoded, orientation))
+
+
+def _render(decoded: Any, orientation: int, at_least: Size) -> Image:
+    width, height = at_least[::-1] if orientation > 4 else at_least
+    if width >= decoded.width or height >= decoded.height:
+        width, height = decoded.width, decoded.height
+    # A converter keeps its tables between frames of one size, and is not safe to share between threads.
+    converter = vars(_this_thread).setdefault("converter", VideoReformatter())
+    return upright(converter.reformat(decoded, width, height, "bgr24").to_ndarray(), orientation)

@@ -1,0 +1,45 @@
+"""Engines by name."""
+
+import logging
+from importlib import import_module
+
+from ..errors import PestwatchError
+from ..model import Model
+from .base import Engine, HostEngine
+
+__all__ = ["ENGINES", "Engine", "HostEngine", "open_engine"]
+
+ENGINES = {
+    # Fastest first: module, class, and the pip extra that installs its library.
+    "openvino": (".openvino", "OpenVinoEngine", "openvino"),
+    "onnxruntime": (".onnxruntime", "OnnxRuntimeEngine", "onnxruntime"),
+}
+
+_log = logging.getLogger(__name__)
+
+
+def open_engine(model: Model, name: str = "auto") -> Engine:
+    """The engine of that name, or for `auto` the fastest that works. A named one never falls back."""
+    if name != "auto":
+        return _open_named(model, name)
+    reasons = []
+    for candidate in ENGINES:
+        try:
+            return _open_named(model, candidate)
+        except PestwatchError as error:
+            _log.debug("%s", error)
+            reasons.append(str(error))
+    raise PestwatchError(f"no engine can run {model.path}: " + " | ".join(reasons))
+
+
+def _open_named(model: Model, name: str) -> Engine:
+    if name not in ENGINES:
+        raise PestwatchError(f"no engine named {name!r} runs ONNX files; choose auto, {', '.join(ENGINES)}")
+    module, class_name, extra = ENGINES[name]
+    try:
+        engine: Engine = getattr(import_module(module, __name__), class_name)(model)
+    except ImportError as error:
+        raise PestwatchError(
+            f"the {name} engine cannot load ({error}); install it with: pip install '.[{extra}]'"
+        ) from None
+    return engine

@@ -1,0 +1,77 @@
+"""The interface that every engine sits behind."""
+
+import os
+from abc import ABC, abstractmethod
+
+import cv2
+import numpy as np
+
+from ..arrays import Floats, Image
+from ..decode import Selection, decode
+from ..detections import Detections
+from ..layout import Layout, cut, resize
+from ..model import Model
+
+
+class Engine(ABC):
+    """Takes a frame and returns boxes, so that a GPU engine can keep all between them on the device."""
+
+    name: str
+    lanes = 1
+    """How many overlapping calls to `detect` keep the hardware busy."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    @abstractmethod
+    def detect(
+        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+    ) -> list[Detections]:
+        """Each input's boxes after NMS, in that input's pixels. Any thread may call it.
+
+        `overlapped` says that other frames are in flight, so throughput matters more than this one's delay.
+        """
+
+    def close(self) -> None:  # noqa: B027 - most engines hold nothing that outlives them
+        """Release the device."""
+
+
+class HostEngine(Engine):
+    """An engine whose inputs are cut, and whose outputs are decoded, on the CPU."""
+
+    @abstractmethod
+    def infer(self, tile: Image, overlapped: bool) -> Floats:
+        """The raw output for one input of BGR bytes, with no batch axis."""
+
+    def detect(
+        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+    ) -> list[Detections]:
+        scaled = resize(image, layout.scaled)
+        return [
+            decode(
+                self.infer(cut(scaled, origin, layout.shape), overlapped), self.model.output_layout, selection
+            )
+            for origin in layout.origins
+        ]
+
+
+def as_batch(tile: Image, model: Model) -> Image:
+    """One input as a batch. A file with a fixed, larger batch gets copies."""
+    return tile[None] if model.fixed_batch in (None, 1) else np.repeat(tile[None], model.fixed_batch or 1, 0)
+
+
+def network_input(tile: Image, model: Model) -> Floats:
+    """One input as a batch of the model's own type and layout."""
+    if not model.takes_bytes:
+        tile = np.stack(cv2.split(tile)[::-1]).astype(model.input_type)
+        tile /= 255
+    return as_batch(tile, model)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cpu_lanes() -> int:
+    """Frames side by side scale better than threads inside one frame, but each lane costs memory."""
+    return min(usable_cores(), 4)

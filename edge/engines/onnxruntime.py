@@ -1,0 +1,46 @@
+"""ONNX Runtime on the CPU."""
+
+import threading
+from typing import Any
+
+from ..arrays import Floats, Image
+from ..errors import PestwatchError, first_line
+from ..model import Model
+from .base import HostEngine, cpu_lanes, network_input, usable_cores
+from .telemetry import import_onnxruntime
+
+
+class OnnxRuntimeEngine(HostEngine):
+    name = "onnxruntime"
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.lanes = cpu_lanes()
+        self._runtime = import_onnxruntime()
+        self._lock = threading.Lock()
+        self._overlapped = False
+        self._session = self._open()
+        self._input_name = self._session.get_inputs()[0].name
+
+    def infer(self, tile: Image, overlapped: bool) -> Floats:
+        with self._lock:
+            if overlapped != self._overlapped:
+                self._overlapped = overlapped
+                self._session = self._open()
+            session = self._session
+        output: Floats = session.run(None, {self._input_name: network_input(tile, self.model)})[0][0]
+        return output
+
+    def _open(self) -> Any:
+        options = self._runtime.SessionOptions()
+        # The count includes the calling thread, and each lane brings its own.
+        options.intra_op_num_threads = usable_cores() - (self.lanes - 1 if self._overlapped else 0)
+        options.log_severity_level = 3
+        # Spinning between frames takes the cores from decoding, and drains a battery.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            return self._runtime.InferenceSession(str(self.model.path), options, ["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no narrower base
+            raise PestwatchError(
+                f"ONNX Runtime cannot load {self.model.path} ({first_line(error)}); export it again"
+            ) from None

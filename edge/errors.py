@@ -1,0 +1,11 @@
+"""The failure that users are expected to meet."""
+
+
+class PestwatchError(Exception):
+    """An expected failure. Its message is one line that names the cause and the remedy."""
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error, which may run to many lines."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -1,0 +1,52 @@
+"""Boxes and counts drawn on a picture."""
+
+import colorsys
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from PIL import Image as Pillow
+from PIL import ImageDraw, ImageFont
+
+from ..arrays import Image
+from ..detections import Detections
+
+_LEGEND_ROWS = 12
+
+
+def class_colour(class_id: int) -> tuple[int, int, int]:
+    """BGR. The first is magenta, which stands out on yellow cards, blue cards and leaves."""
+    red, green, blue = colorsys.hsv_to_rgb((0.88 + 0.618 * class_id) % 1, 0.9, 0.9)
+    return round(255 * blue), round(255 * green), round(255 * red)
+
+
+def annotate(image: Image, detections: Detections, classes: Sequence[str]) -> Image:
+    """A copy with boxes and a legend of counts. Boxes carry no text, which would hide a dense card."""
+    canvas = image.copy()
+    long_side = max(canvas.shape[:2])
+    thickness = max(round(long_side / 900), 1)
+    corners = np.round(detections.xyxy).astype(int).tolist()
+    for (left, top, right, bottom), class_id in zip(corners, detections.class_id.tolist(), strict=True):
+        cv2.rectangle(canvas, (left, top), (right, bottom), class_colour(class_id), thickness)
+
+    counts = np.bincount(detections.class_id)
+    at_least = "at least " if detections.truncated else ""
+    commonest = [int(index) for index in np.argsort(-counts, kind="stable")[:_LEGEND_ROWS] if counts[index]]
+    rows = [(f"{classes[index]}: {at_least}{counts[index]}", class_colour(index)) for index in commonest]
+    top = 0
+    for text, colour in rows or [("none found", (60, 60, 60))]:
+        label = _label(text, colour, max(long_side // 60, 11))
+        target = canvas[top : top + label.shape[0], : label.shape[1]]
+        target[:] = label[: target.shape[0], : target.shape[1]]
+        top += label.shape[0]
+    return canvas
+
+
+@lru_cache(maxsize=256)
+def _label(text: str, colour: tuple[int, int, int], size: int) -> Image:
+    font = ImageFont.load_default(size)
+    line = " ".join(text.split())
+    label = Pillow.new("RGB", (round(font.getlength(line)) + size, round(1.5 * size)), colour)
+    ImageDraw.Draw(label).text((size / 2, 0.75 * size), line, "white", font, anchor="lm")
+    return np.asarray(label)
