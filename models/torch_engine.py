@@ -1,0 +1,47 @@
+"""The `torch` engine, and a detector for any model file."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..edge.arrays import Floats, Image
+from ..edge.detector import Detector
+from ..edge.engines import HostEngine
+from ..edge.errors import PestwatchError
+from ..edge.model import Model
+from .architectures import deployed
+from .checkpoint import is_checkpoint, load_checkpoint
+
+
+def as_network_input(images: Tensor) -> Tensor:
+    """BGR bytes (batch, height, width, 3) -> RGB in 0-1 (batch, 3, height, width), channels last in memory."""
+    return images.flip(3).permute(0, 3, 1, 2) / 255
+
+
+class TorchEngine(HostEngine):
+    """Runs a network in float32, on the device where it lies."""
+
+    name = "torch"
+
+    def __init__(self, model: Model, network: nn.Module) -> None:
+        super().__init__(model)
+        self._network = deployed(network)
+        self._device = next(network.parameters()).device
+
+    @torch.inference_mode()
+    def infer(self, tile: Image, overlapped: bool) -> Floats:
+        output: Tensor = self._network(as_network_input(torch.from_numpy(tile)[None].to(self._device)))
+        return output[0].cpu().numpy()
+
+
+def open_detector(file: str | Path | None, engine: str = "auto", **settings: Any) -> Detector:
+    """A detector for a checkpoint, an Ultralytics `.pt` or an ONNX file. `settings` are `Detector`'s."""
+    if file is None or not is_checkpoint(Path(file)):
+        return Detector(file, engine, **settings)
+    if engine not in ("auto", "torch"):
+        raise PestwatchError(f"{engine} runs ONNX files; convert: pestwatch export {file} --out model.onnx")
+    checkpoint = load_checkpoint(file)
+    model = Model(Path(file), checkpoint.manifest)
+    return Detector(model, TorchEngine(model, checkpoint.network), **settings)
