@@ -1,0 +1,24 @@
+# YOLOv12-KMA: "Enhanced Lightweight Architecture for Real-Time Detection of Agricultural Pests and Diseases".
+architecture: kma
+switches:
+  c3k2_ema: true # routed attention in the first C3k2
+  kan: true # A2C2f-KAN and GSConv in the neck
+  dysample: true # learned upsampling
+  stride4_head: true # false is the three-level form
+box_loss: mpdiou # ciou for the rows without it
+
+size: 640
+epochs: 150
+batch: 32
+optimizer: sgd # at 0.01
+schedule: cosine
+augmentation:
+  scale: [0.8, 1.2]
+  degrees: 15
+  max_overlap: 0.7
+  # The paper's ecological rules are unpublished. Give yours as groups of classes that may share a mosaic:
+  # together: [[aphid, whitefly], [stem-borer, leaf-folder]]
+
+# The paper does not state these; they are its baseline's.
+update_batch: 64
+warmup_bias_rate: 0.1

@@ -1,0 +1,85 @@
+"""A photo and its boxes, in one upright frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...edge.arrays import Boxes, Indices
+from ...edge.capture.listing import is_video, list_folder
+from ...edge.capture.photo import read_header
+from ...edge.errors import PestwatchError
+
+# Labelling tools round, and let a box overhang a little. Past this share of a side, it is a mistake.
+OVERHANG = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPhoto:
+    path: Path
+    width: int
+    height: int
+    xyxy: Boxes
+    labels: tuple[str, ...]  # class names
+
+    def class_ids(self, classes: Sequence[str]) -> Indices:
+        return np.array([classes.index(label) for label in self.labels], np.int64)
+
+
+class Sheet:
+    """Collects and checks one photo's boxes, whichever format they come from."""
+
+    def __init__(self, path: Path) -> None:
+        header = read_header(path)
+        self.path, self._upright, self._orientation = path, header.size, header.orientation
+        self._stored = header.size[::-1] if header.orientation in (5, 6, 7, 8) else header.size
+        self.width, self.height = self._upright  # of the frame that the boxes are given in
+        self._boxes: list[tuple[str, tuple[float, ...]]] = []
+
+    def declare_size(self, width: float, height: float, where: str) -> None:
+        """Some tools label the pixels as stored and some the photo as shown; the declared size tells which."""
+        if (width, height) == self._stored:
+            self.width, self.height = self._stored
+        elif (width, height) not in (self._upright, (0, 0)):
+            raise PestwatchError(
+                f"{where} declares {width:g}x{height:g}, but {self.path.name} is {self.width}x{self.height}; "
+                "restore the photo that was labelled, or correct the size and the boxes"
+            )
+
+    def add(self, label: str, box: tuple[float, float, float, float], where: str) -> None:
+        left, top, right, bottom = box
+        if not (right > left and bottom > top):
+            raise PestwatchError(f"{where}: the box has no width or height; correct or remove it")
+        shares = left / self.width, top / self.height, right / self.width, bottom / self.height
+        visible = shares[0] < 1 and shares[1] < 1 and shares[2] > 0 and shares[3] > 0
+        if not visible or min(shares) < -OVERHANG or max(shares) > 1 + OVERHANG:
+            raise PestwatchError(
+                f"{where}: the box lies outside the {self.width}x{self.height} photo; correct or remove it"
+            )
+        self._boxes.append((label, shares))
+
+    def finish(self) -> LabelledPhoto:
+        boxes = list(dict.fromkeys(self._boxes))  # a row saved twice is one object
+        corners = np.array([shares for _, shares in boxes]).reshape(-1, 2, 2).clip(0, 1)
+        if (self.width, self.height) != self._upright:
+            corners = corners[..., ::-1]
+            mirrored = np.array([self._orientation in (6, 7), self._orientation in (7, 8)])
+            corners = np.sort(np.where(mirrored, 1 - corners, corners), 1)
+        xyxy = (corners * self._upright).reshape(-1, 4).astype(np.float32)
+        return LabelledPhoto(self.path, *self._upright, xyxy, tuple(label for label, _ in boxes))
+
+
+def photos_under(folder: Path) -> list[Path]:
+    return [path for path in list_folder(folder) if not is_video(path)]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise PestwatchError(f"cannot read {path} ({error}); it should be a UTF-8 text file") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]

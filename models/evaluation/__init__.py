@@ -1,0 +1,1 @@
+"""Scoring a detector on labelled photos, through the pipeline that is deployed."""

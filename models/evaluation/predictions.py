@@ -1,0 +1,53 @@
+"""A detector's boxes and the true ones, photo by photo."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...edge.capture.frame import Gap
+from ...edge.capture.photo import photo_frame
+from ...edge.detections import Detections
+from ...edge.detector import Detector
+from ...edge.errors import PestwatchError
+from ..data.photos import LabelledPhoto
+
+LOWEST_SCORE = 0.001
+USUAL_CAP = 300
+
+
+def true_boxes(photos: Sequence[LabelledPhoto], classes: Sequence[str]) -> list[Detections]:
+    """The labels in a model's numbering, matched by name. To a one-class model, every label is its class."""
+    if len(classes) == 1:
+        photos = [replace(photo, labels=(classes[0],) * len(photo.labels)) for photo in photos]
+    if unknown := {label for photo in photos for label in photo.labels} - set(classes):
+        raise PestwatchError(
+            f"the model has no class '{min(unknown)}'; name the data's classes as it does: {', '.join(classes)}"
+        )
+    return [Detections(p.xyxy, np.ones(len(p.xyxy), np.float32), p.class_ids(classes)) for p in photos]
+
+
+def detect_all(
+    detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
+) -> list[Detections]:
+    found = []
+    for result in detector.stream(photo_frame(photo.path) for photo in photos):
+        if isinstance(result, Gap):
+            raise PestwatchError(result.reason)
+        found.append(result.detections)
+        on_photo()
+    return found
+
+
+def candidates(
+    detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
+) -> list[Detections]:
+    """Boxes down to a very low score, best first, for mAP. A crowded set raises the usual cap on them."""
+    eager = copy.copy(detector)
+    thresholds = (LOWEST_SCORE,) * len(detector.classes)
+    eager.selection = replace(detector.selection, thresholds=thresholds, every_class=True)
+    cap = max(USUAL_CAP, 3 * max(len(photo.labels) for photo in photos))
+    return [
+        found[np.argsort(-found.score, kind="stable")[:cap]] for found in detect_all(eager, photos, on_photo)
+    ]

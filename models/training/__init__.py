@@ -1,0 +1,1 @@
+"""Training: recipes, sample sources, losses and the loop."""

@@ -1,0 +1,121 @@
+"""What changes as a network learns: its weights, their average, and the optimiser."""
+
+import copy
+import math
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ..networks.head import head_of
+from ..torch_engine import as_network_input
+from .devices import Team
+from .loss import DetectionLoss
+from .recipe import Recipe
+from .sources import Batch
+
+RATE_AND_DECAY = {"adamw": (0.002, 0.025), "sgd": (0.01, 0.0005)}
+WARMUP_MOMENTUM = 0.8
+MAX_GRADIENT_NORM = 10
+
+
+def rate_factor(recipe: Recipe, progress: float) -> float:
+    fallen = progress if recipe.schedule == "linear" else (1 - math.cos(math.pi * progress)) / 2
+    return 1 - fallen * (1 - recipe.final_rate)
+
+
+class Learner:
+    def __init__(self, network: nn.Module, recipe: Recipe, team: Team) -> None:
+        self._recipe, self._team = recipe, team
+        network.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.network = network
+        self._synchronised = DistributedDataParallel(network) if team.size > 1 else None
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self._averaged, self._live = _float_state(self.average), _float_state(network)
+
+        strides = sorted(head_of(network).strides)
+        min_side = strides[:2][-1] if recipe.enlarge_small_boxes else 0
+        self._loss = DetectionLoss(recipe.box_loss, recipe.loss_weights, min_side).to(team.device)
+        self._half = team.half_precision() if recipe.mixed_precision else None
+        self._scaler = torch.GradScaler(team.device.type, enabled=self._half is torch.float16)
+
+        rate, decay = RATE_AND_DECAY[recipe.optimizer]
+        self._peak_rate = recipe.learning_rate or rate
+        self._optimizer = _optimizer(
+            network, recipe, decay if recipe.weight_decay is None else recipe.weight_decay
+        )
+        self._updates = self._pending_images = self._images_an_update = 0
+
+    @property
+    def rate(self) -> float:
+        return float(self._optimizer.param_groups[0]["lr"])
+
+    def schedule(self, progress: float, warmth: float) -> None:
+        """Both run from 0 to 1: `progress` over the run, `warmth` over the warm-up."""
+        rate = self._peak_rate * rate_factor(self._recipe, progress)
+        for group in self._optimizer.param_groups:
+            group["lr"] = (1 - warmth) * group["cold_rate"] + warmth * rate
+            if "momentum" in group:
+                group["momentum"] = (1 - warmth) * WARMUP_MOMENTUM + warmth * self._recipe.momentum
+        self._images_an_update = round(warmth * (self._recipe.update_batch or 0))
+
+    def learn(self, batch: Batch, flush: bool) -> Tensor:
+        """One batch, and an update once enough have gathered or `flush` asks. Returns the loss terms."""
+        count, height, width, _ = batch.images.shape
+        images = count * self._team.size
+        self._pending_images += images
+        updating = flush or self._pending_images >= self._images_an_update
+        with self._synchronised.no_sync() if self._synchronised and not updating else nullcontext():
+            with torch.autocast(self._team.device.type, self._half, enabled=self._half is not None):
+                predictions = (self._synchronised or self.network)(as_network_input(batch.images))
+            terms: Tensor = self._loss(predictions, batch.objects, width, height)
+            torch.autograd.backward(self._scaler.scale(terms.sum() * images))
+        if updating:
+            self._update()
+        return terms.detach()
+
+    def _update(self) -> None:
+        self._scaler.unscale_(self._optimizer)
+        nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        self._updates, self._pending_images = self._updates + 1, 0
+        # The average forgets quickly at first, while the weights are still far from any good.
+        torch._foreach_lerp_(self._averaged, self._live, 1 - 0.9999 * (1 - math.exp(-self._updates / 2000)))
+
+    @property
+    def diverged(self) -> bool:
+        return not all(tensor.isfinite().all() for tensor in self._averaged)
+
+    def state(self) -> dict[str, Any]:
+        return {"updates": self._updates} | {name: part.state_dict() for name, part in self._parts().items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._updates = state["updates"]
+        for name, part in self._parts().items():
+            if state[name]:  # a scaler that was off has no state
+                part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        parts = {"network": self.network, "average": self.average, "loss": self._loss}
+        return {**parts, "optimizer": self._optimizer, "scaler": self._scaler}
+
+
+def _float_state(network: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
+def _optimizer(network: nn.Module, recipe: Recipe, decay: float) -> torch.optim.Optimizer:
+    biases = [p for name, p in network.named_parameters() if name.endswith("bias")]
+    weights = [p for name, p in network.named_parameters() if not name.endswith("bias")]
+    settings = [
+        {"params": [p for p in weights if p.ndim > 1], "weight_decay": decay, "cold_rate": 0},
+        {"params": [p for p in weights if p.ndim <= 1], "weight_decay": 0, "cold_rate": 0},
+        {"params": biases, "weight_decay": 0, "cold_rate": recipe.warmup_bias_rate},
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(settings, momentum=recipe.momentum, nesterov=True, foreach=True)
+    return torch.optim.AdamW(settings, betas=(recipe.momentum, 0.999), fused=True)

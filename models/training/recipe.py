@@ -1,0 +1,159 @@
+"""Every setting of a training run, with its default."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
+
+from ...edge.errors import PestwatchError
+from ..architectures import Switch, default_switches
+from ..checkpoint import is_checkpoint, load_checkpoint
+from ..data.photos import read_text
+from .box_losses import BoxLossName
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Augmentation(Settings):
+    mosaic: Share = 1.0
+    plain_epochs: NonNegativeInt = 10  # at the end, with no mosaic; at most a quarter of the run
+    max_overlap: Share = 1.0  # a mosaic in which two boxes have a higher IoU is drawn again
+    together: list[list[str]] | None = None  # groups of classes that may share a mosaic
+    hsv: tuple[Share, Share, Share] = (0.015, 0.7, 0.4)
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.5, 1.5)
+    translate: Share = 0.1
+    degrees: NonNegativeFloat = 0
+    flip_horizontal: Share = 0.5
+    flip_vertical: Share = 0
+
+
+class Deployment(Settings):
+    """Fields of the trained model's manifest. Training works out the framing and thresholds left unset."""
+
+    size: PositiveInt | None = None
+    tile: Annotated[int, Field(ge=64, le=4096)] | Literal["auto", "off"] | None = None
+    scale: Annotated[float, Field(gt=0, le=16)] | None = None
+    long_side: PositiveInt | None = None
+    thresholds: tuple[Share, ...] | None = None
+    nms_iou: Share | None = None
+    stride: PositiveInt | None = None
+    context: PositiveInt | None = None
+    origin: str | None = None
+    licence: str | None = None
+
+    @field_validator("tile", mode="before")
+    @classmethod
+    def _bare_off(cls, value: object) -> object:
+        return "off" if value is False else value  # which is how YAML reads the word
+
+
+class Recipe(Settings):
+    architecture: str
+    switches: dict[str, Switch] = {}
+    weights: str | None = None  # a checkpoint to start from
+
+    size: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 640
+    batch: Annotated[int, Field(ge=2)] = 16  # over all devices
+    update_batch: PositiveInt | None = None  # gradients accumulate until they cover this many images
+    epochs: PositiveInt = 100
+    minutes: PositiveFloat | None = None  # in place of `epochs`
+    patience: PositiveInt | None = None  # stop after this many epochs with no better mAP50-95
+    validate_every: PositiveInt = 1
+    seed: NonNegativeInt = 0
+
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: PositiveFloat | None = None  # 0.002 for AdamW, 0.01 for SGD
+    weight_decay: NonNegativeFloat | None = None  # 0.025 for AdamW, 0.0005 for SGD
+    momentum: Annotated[float, Field(gt=0, lt=1)] = 0.937
+    schedule: Literal["linear", "cosine"] = "linear"
+    final_rate: Share = 0.01  # of `learning_rate`
+    warmup_epochs: NonNegativeFloat = 3  # at most a fifth of the run
+    warmup_bias_rate: NonNegativeFloat = 0
+
+    box_loss: BoxLossName = "ciou"
+    loss_weights: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (7.5, 0.5, 1.5)
+    enlarge_small_boxes: bool = True  # to the second stride, so that a tiny insect still gets cells
+
+    source: str = "photos"  # a key of `sources.SOURCES`
+    augmentation: Augmentation = Augmentation()
+    manifest: Deployment = Deployment()
+
+    mixed_precision: bool = True
+    workers: NonNegativeInt | None = None  # processes that prepare batches; by default, only for a GPU
+    cache_gigabytes: NonNegativeFloat = 2
+
+
+def load_recipe(name: str, overrides: Mapping[str, Any] = {}) -> Recipe:
+    """From an architecture's name, a recipe file or a checkpoint to fine-tune.
+
+    An architecture brings its own recipe where configs/ has one. A key of `overrides` may be a dotted path.
+    """
+    if Path(name).suffix.lower() in (".yaml", ".yml"):
+        settings = _parse(read_text(Path(name)), name)
+        if isinstance(settings.get("weights"), str):
+            settings["weights"] = str(Path(name).parent / settings["weights"])
+    elif is_checkpoint(Path(name)):
+        start = load_checkpoint(name)
+        settings = _bundled(start.design.architecture)
+        settings |= {"switches": dict(start.design.switches), "weights": name}
+    else:
+        settings = _bundled(name)
+    for path, value in overrides.items():
+        *groups, key = path.split(".")
+        group = settings
+        for step in groups:
+            group = group.setdefault(step, {})
+            if not isinstance(group, dict):
+                raise PestwatchError(
+                    f"'{step}' is a single setting, so there is no '{path}'; correct the name"
+                )
+        group[key] = value
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        where = ".".join(map(str, first["loc"]))
+        raise PestwatchError(f"{name}, {where}: {cause}; see the settings in docs/training.md") from error
+
+
+def _bundled(architecture: str) -> dict[str, Any]:
+    """A variant such as `kma-three-level` follows its family's recipe, with its own switches."""
+    defaults = default_switches(architecture)
+    file = files("pestwatch.configs") / f"{architecture.partition('-')[0]}.yaml"
+    settings = _parse(file.read_text("utf-8"), architecture) if file.is_file() else {}
+    if settings.get("architecture") != architecture:
+        settings |= {"architecture": architecture, "switches": defaults}
+    return settings
+
+
+def parse_yaml(text: str, where: str) -> Any:
+    try:
+        value = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise PestwatchError(f"{where}: {' '.join(str(error).split())}; repair the YAML") from error
+    return value
+
+
+def _parse(text: str, where: str) -> dict[str, Any]:
+    settings = parse_yaml(text, where)
+    if not isinstance(settings, dict):
+        raise PestwatchError(f"{where} is no recipe; it needs at least `architecture: NAME`")
+    return settings
