@@ -1,0 +1,1 @@
+"""Counts by period, alerts, and the forms that they are printed in."""

@@ -1,0 +1,1 @@
+"""A station: cameras, their counters and their store, left running."""

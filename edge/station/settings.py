@@ -1,0 +1,90 @@
+"""A station's settings: what it counts, with which model, and when."""
+
+from __future__ import annotations
+
+import re
+import socket
+from datetime import datetime, tzinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from ..counting.regions import Regions
+from ..errors import PestwatchError
+from ..reports.alerts import Threshold
+from ..reports.periods import time_zone
+from ..store.records import Mode
+from ..store.store import DEFAULT_FOLDER
+from .values import Duration, Section
+
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
+_Score = Annotated[float, Field(ge=0, le=1)]
+_HOURS = re.compile(r"(\d\d?)[:.](\d\d) ?(?:-|\u2013|to) ?(\d\d?)[:.](\d\d)")
+
+
+class Camera(Regions, Section):
+    source: str = Field(min_length=1)
+    name: _Name | None = None
+    """By default, the folder's or file's name, or the camera's address."""
+    count: Mode | None = None
+    """By default, trap for photos and visits for video."""
+    watch: bool = False
+    interval: Duration | None = None
+    max_fps: float | None = Field(None, gt=0)
+    hours: tuple[int, int] | None = None
+    """When a live camera works: minutes after midnight, from and to."""
+    skip_still: bool = True
+    frozen_after: Literal["never"] | Duration = 60.0
+    lost_after: Duration = 2.0
+    min_visit: Duration = 0.0
+    saturated_at: float = Field(0.2, gt=0, le=1)
+
+    @field_validator("hours", mode="before")
+    @classmethod
+    def _read_hours(cls, value: Any) -> tuple[int, int]:
+        if found := _HOURS.fullmatch(str(value).strip()):
+            start, end = (60 * int(found[at]) + int(found[at + 1]) for at in (1, 3))
+            if max(int(found[2]), int(found[4])) < 60 and start != end and max(start, end) <= 1440:
+                return start, end
+        raise ValueError(f"{value!r} is no span of the day; give one such as 06:00-20:00")
+
+    def works_at(self, time: float, zone: tzinfo) -> bool:
+        if self.hours is None:
+            return True
+        (start, end), local = self.hours, datetime.fromtimestamp(time, zone)
+        minute = 60 * local.hour + local.minute
+        return start <= minute < end if start < end else not end <= minute < start
+
+
+class Settings(Section):
+    cameras: tuple[Camera, ...] = Field(min_length=1, max_length=64)
+    name: _Name = Field(default_factory=socket.gethostname)
+    timezone: str | None = None
+    store: Path = DEFAULT_FOLDER
+    max_store_mb: float = Field(2000, ge=1)
+    model: Path | None = None
+    engine: Literal["auto", "tensorrt", "cuda", "openvino", "onnxruntime"] = "auto"
+    conf: _Score | dict[str, _Score] | None = None
+    tile: Literal["auto", "off"] | int | None = None
+    scale: float | None = Field(None, gt=0, le=16)
+    thresholds: tuple[Threshold, ...] = ()
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, name: str | None) -> str | None:
+        try:
+            time_zone(name)
+        except PestwatchError as error:
+            raise ValueError(str(error)) from None
+        return name
+
+    @model_validator(mode="after")
+    def _cameras_have_names(self) -> Settings:
+        names = [camera.name for camera in self.cameras]
+        if len(names) > 1 and None in names:
+            raise ValueError(f"camera {names.index(None) + 1} has no name; with several, each needs one")
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two cameras are called {name!r}; rename one")
+        return self

@@ -1,0 +1,1 @@
+"""The durable store: one SQLite file, with crops and photos beside it."""

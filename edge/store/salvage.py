@@ -1,0 +1,95 @@
+"""A damaged database is kept as it was found, and what can be read of it goes into a new one."""
+
+import itertools
+import json
+import shutil
+import sqlite3
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
+
+from .database import DamagedStoreError, connect, create, migrate, named_failures
+from .pictures import PICTURE_FOLDERS
+
+_REVISION_LEAP = 10**9  # past any revision or id that a collector has seen and that is now lost
+_COUNTED = ("cards", "looks", "efforts", "events", "alerts", "photos")
+
+
+def set_aside_if_damaged(path: Path) -> str | None:
+    """Returns what was wrong and what was done, or None if all is well."""
+    if not path.exists() or not (cause := _damage(path)):
+        return None
+    kept = next(found for n in itertools.count(1) if not (found := path.parent / f"damaged-{n}").exists())
+    kept.mkdir()
+    for file in path.parent.glob(f"{path.name}*"):
+        shutil.copy2(file, kept)
+    rebuilt = path.with_name("rebuilt.db")
+    _remove(rebuilt)
+    create(rebuilt, uuid.uuid4().hex)
+    with closing(connect(path)) as old, closing(connect(rebuilt)) as new:
+        new.execute("BEGIN")
+        broken = _copy_tables(old, new)
+        _make_consistent(new, broken)
+        new.execute("COMMIT")
+        (saved,) = new.execute("SELECT count(*) FROM events").fetchone()
+    if not saved:  # their numbers will be given out again
+        for kind in PICTURE_FOLDERS:
+            with suppress(FileNotFoundError):
+                (path.parent / kind).rename(kept / kind)
+    for log in path.parent.glob(f"{path.name}-*"):
+        log.unlink()
+    rebuilt.replace(path)
+    outcome = f"{saved} events were saved, and others may be lost" if broken else "every count was saved"
+    return f"{path} was damaged ({cause}); it is kept in {kept}; {outcome}"
+
+
+def _damage(path: Path) -> str | None:
+    try:
+        with named_failures(path), closing(connect(path)) as database:
+            migrate(database, path)
+            (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    except DamagedStoreError as error:
+        return error.cause
+    return None if finding == "ok" else str(finding).splitlines()[-1]
+
+
+def _remove(path: Path) -> None:
+    for file in path.parent.glob(f"{path.name}*"):
+        file.unlink()
+
+
+def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
+    """Returns the tables that could not be read to their end."""
+    old.text_factory = lambda text: text.decode(errors="replace")
+    with suppress(sqlite3.DatabaseError):
+        old.execute("PRAGMA writable_schema = ON")  # lets SQLite read a file that is cut short
+    broken = set()
+    for (table,) in new.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+        # From both ends, to reach what lies on either side of a bad page.
+        for order in ("", "ORDER BY rowid DESC"):
+            try:
+                for row in old.execute(f"SELECT * FROM {table} NOT INDEXED {order}"):
+                    new.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+                break
+            except sqlite3.DatabaseError:
+                broken.add(table)
+    return broken
+
+
+def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
+    if broken & {"memory", "cards", "events"}:
+        database.execute("DELETE FROM memory")
+    if broken & {"files", "memory", "cards", "events"}:
+        # Files that are still there are counted afresh, so what they gave before must not stay as well.
+        for key, address in database.execute("SELECT * FROM notes WHERE key GLOB 'path of *'").fetchall():
+            if Path(json.loads(address)).exists():
+                source = key.removeprefix("path of ")
+                for table in _COUNTED:
+                    database.execute(f"DELETE FROM {table} WHERE source = ?", (source,))
+                database.execute("DELETE FROM files WHERE owner IN ('', ?)", (source,))
+                database.execute("DELETE FROM memory WHERE owner IN ('', ?)", (source,))
+    if broken:
+        (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM feed").fetchone()
+        leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP
+        database.execute("INSERT INTO feed VALUES (?, 'events', 0)", (leap,))
+        database.execute("INSERT OR REPLACE INTO received VALUES (?1, '', '', ?1, 0)", (leap,))

@@ -1,0 +1,219 @@
+"""The store's transactions. Any thread or process may read and correct it; one process counts into it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import sqlite3
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..errors import PestwatchError
+from .database import DATABASE_NAME, DiskFullError, connect, create, migrate, named_failures
+from .pictures import Pictures
+from .records import FED, Batch, Record, table_of
+from .salvage import set_aside_if_damaged
+
+DEFAULT_FOLDER = Path("pestwatch-store")
+
+_RESERVE_BYTES = 2 * 10**6
+_T = TypeVar("_T")
+_R = TypeVar("_R", bound=Record)
+
+
+class Store:
+    """A folder of counts.
+
+    Args:
+        folder: It must hold a store already, unless `counting`.
+        counting: Create it if need be, repair it if it is damaged, and keep any second counter out.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] = DEFAULT_FOLDER, counting: bool = False) -> None:
+        self.folder = Path(folder)
+        self.path = self.folder / DATABASE_NAME
+        self.pictures = Pictures(self.folder)
+        self.damage: str | None = None
+        """What was found wrong on opening, and what was done about it."""
+        self._reserve = self.folder / "reserve"
+        self._writing = threading.RLock()
+        self._ids: Iterator[int] | None = None
+        with ExitStack() as opened, named_failures(self.path):
+            if counting:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                opened.enter_context(closing(_exclusive_lock(self.folder)))
+                self._reserve.unlink(missing_ok=True)  # opening needs a little room too
+                self.damage = set_aside_if_damaged(self.path)
+                if not self.path.exists():
+                    create(self.path, uuid.uuid4().hex)
+            elif not self.path.exists():
+                raise PestwatchError(f"{self.folder} holds no counts; give the --store of `pestwatch run`")
+            self._writer = opened.enter_context(closing(connect(self.path)))
+            self._writer.execute("PRAGMA synchronous = FULL")  # a commit outlasts a power cut
+            self._writer.execute(f"PRAGMA journal_size_limit = {2 * _RESERVE_BYTES}")
+            migrate(self._writer, self.path)
+            self.identity: str = self.note("identity")
+            if counting:
+                self._ids = itertools.count(self._highest_id() + 1)
+                self.pictures.hide_from_listings()
+                self.keep_room()
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        with self._writing:
+            self._opened.close()
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view, which holds up no writer."""
+        with named_failures(self.path), closing(connect(self.path)) as database:
+            database.execute("BEGIN")
+            yield database
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self.reading() as database:
+            return database.execute(sql, parameters).fetchall()
+
+    def records(self, kind: type[_R], condition: str = "1", *parameters: Any) -> list[_R]:
+        with self.reading() as database:
+            return select(database, kind, condition, *parameters)
+
+    def write(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        """Runs `work` in a transaction. On a full disk, pictures are given up and it is run again."""
+        with self._writing:
+            while True:
+                try:
+                    return self._transact(work)
+                except DiskFullError:
+                    self.pictures.squeezed = True
+                    if not self._free_some_room():
+                        raise
+
+    def commit(self, batch: Batch, then: Callable[[sqlite3.Connection], None] | None = None) -> None:
+        """`then` sees the batch's changes, and adds its own to the same transaction."""
+
+        def work(database: sqlite3.Connection) -> None:
+            for record in batch.records:
+                put(database, record)
+            for kind, number, fields in batch.amendments:
+                amend(database, kind, number, **fields)
+            for key, value in batch.memory.items():
+                if value is None:
+                    database.execute("DELETE FROM memory WHERE owner = ? AND key = ?", key)
+                else:
+                    upsert = "INSERT INTO memory VALUES (?1, ?2, ?3) ON CONFLICT (owner, key) DO UPDATE"
+                    database.execute(f"{upsert} SET value = ?3", (*key, value))
+            if then:
+                then(database)
+
+        # Pictures first, so that a kill leaves no count without its crop.
+        self.pictures.add("crops", batch.crops)
+        self.pictures.add("photos", batch.photos)
+        self.write(work)
+
+    def new_id(self) -> int:
+        """An id that no record has. Ids rise, so they keep the order of counting whatever the clock does."""
+        assert self._ids, "only a store opened for counting gives ids"
+        return next(self._ids)
+
+    def memory(self, owner: str) -> dict[str, bytes]:
+        return dict(self.query("SELECT key, value FROM memory WHERE owner = ?", (owner,)))
+
+    def note(self, key: str, default: Any = None) -> Any:
+        rows = self.query("SELECT value FROM notes WHERE key = ?", (key,))
+        return json.loads(rows[0][0]) if rows else default
+
+    def set_note(self, key: str, value: Any) -> None:
+        """Keeps a small value that JSON can hold. None deletes it."""
+        if value is None:
+            self.write(lambda database: database.execute("DELETE FROM notes WHERE key = ?", (key,)))
+        elif self.note(key) != value:
+            row = key, json.dumps(value)
+            self.write(lambda database: database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", row))
+
+    def keep_room(self) -> None:
+        """Holds the store to its cap, and sets aside a file that can be given up when the disk fills."""
+        self.pictures.make_room()
+        if not self.pictures.squeezed and not self._reserve.exists():
+            with suppress(OSError):
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might take no room
+
+    def _transact(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        with named_failures(self.path):
+            self._writer.execute("BEGIN IMMEDIATE")
+            try:
+                result = work(self._writer)
+                self._writer.execute("COMMIT")
+            finally:
+                if self._writer.in_transaction:
+                    self._writer.execute("ROLLBACK")
+            return result
+
+    def _free_some_room(self) -> bool:
+        freed = self.pictures.prune(_RESERVE_BYTES) > 0
+        if not freed and self._reserve.exists():
+            self._reserve.unlink()
+            freed = True
+        with suppress(sqlite3.OperationalError):  # after a checkpoint the log is reused, and need not grow
+            _, logged, moved = self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            emptied = (
+                0 < logged == moved
+                and not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            )
+            freed = freed or emptied
+        return freed
+
+    def _highest_id(self) -> int:
+        highest = " UNION ".join(
+            f"SELECT max(id) AS id FROM {table}" for table in (*FED, "photos", "received")
+        )
+        return int(self.query(f"SELECT coalesce(max(id), 0) FROM ({highest})")[0][0])
+
+
+def select(database: sqlite3.Connection, kind: type[_R], condition: str = "1", *parameters: Any) -> list[_R]:
+    rows = database.execute(f"SELECT * FROM {table_of(kind)} WHERE {condition}", parameters)
+    return [kind._make(row) for row in rows]  # type: ignore[misc]
+
+
+def put(database: sqlite3.Connection, record: Record) -> None:
+    table = table_of(type(record))
+    database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(record))})", record)
+    _feed(database, table, record[0])
+
+
+def amend(database: sqlite3.Connection, kind: type[Record], number: int, **fields: Any) -> None:
+    table, settings = table_of(kind), ", ".join(f"{name} = ?" for name in fields)
+    database.execute(f"UPDATE {table} SET {settings} WHERE id = ?", (*fields.values(), number))
+    _feed(database, table, number)
+
+
+def _feed(database: sqlite3.Connection, table: str, number: object) -> None:
+    if table in FED:
+        database.execute("INSERT INTO feed VALUES (NULL, ?, ?)", (table, number))
+
+
+def _exclusive_lock(folder: Path) -> sqlite3.Connection:
+    """SQLite's lock, which works on every system and ends with the process."""
+    lock = sqlite3.connect(folder / "lock", 0, isolation_level=None, check_same_thread=False)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF")
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        lock.close()
+        if "locked" not in str(error):
+            raise
+        raise PestwatchError(
+            f"another pestwatch is already counting into {folder}; stop it, or give another --store"
+        ) from None
+    return lock
