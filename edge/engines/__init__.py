@@ -1,13 +1,15 @@
 """Engines by name."""
 
 import logging
+from collections.abc import Iterable
 from importlib import import_module
+from typing import cast
 
 from ..errors import PestwatchError
 from ..model import Model
 from .base import Engine, HostEngine
 
-__all__ = ["ENGINES", "Engine", "HostEngine", "open_engine"]
+__all__ = ["ENGINES", "Engine", "HostEngine", "open_cpu_engine", "open_engine"]
 
 ENGINES = {
     # Fastest first: module, class, and the pip extra that installs its library.
@@ -22,8 +24,17 @@ def open_engine(model: Model, name: str = "auto") -> Engine:
     """The engine of that name, or for `auto` the fastest that works. A named one never falls back."""
     if name != "auto":
         return _open_named(model, name)
+    return _open_first(model, ENGINES)
+
+
+def open_cpu_engine(model: Model) -> HostEngine:
+    """The fastest CPU engine that works: the reference for the others."""
+    return cast(HostEngine, _open_first(model, ("openvino", "onnxruntime")))
+
+
+def _open_first(model: Model, names: Iterable[str]) -> Engine:
     reasons = []
-    for candidate in ENGINES:
+    for candidate in names:
         try:
             return _open_named(model, candidate)
         except PestwatchError as error:

@@ -1,0 +1,43 @@
+"""From a source's graph to ours, in any precision."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal
+
+import onnx
+from onnx import TensorProto, helper
+
+from ..edge.arrays import Image
+from ..edge.decode import OutputLayout
+from ..edge.manifest import MANIFEST_KEY
+from ..edge.model import Model
+from .fp16 import QDQ_OPSET, halve
+from .graph import OPSET, Graph
+from .int8 import Target, quantize
+from .rewrites import simplify, take_bytes
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+def convert(
+    proto: onnx.ModelProto,
+    model: Model,
+    precision: Precision = "fp32",
+    target: Target = "cpu",
+    calibration: Iterable[Image] = (),
+) -> onnx.ModelProto:
+    """An FP32 graph, which `model` describes, as one that takes bytes and carries its manifest. Unproved."""
+    graph = Graph(proto, QDQ_OPSET if (precision, target) == ("int8", "tensorrt") else OPSET)
+    simplify(graph)
+    if not model.takes_bytes:
+        take_bytes(graph)
+    if model.fixed_shape is None and model.output_layout is OutputLayout.CHANNELS:
+        shape = [model.fixed_batch or "batch", 4 + len(model.manifest.classes), "anchors"]
+        graph.output = helper.make_tensor_value_info(graph.output.name, TensorProto.FLOAT, shape)
+    if precision == "int8":
+        quantize(graph, target, calibration, replace(model, input_type="uint8"))
+    if precision == "fp16" or (precision, target) == ("int8", "tensorrt"):
+        halve(graph)
+    converted = graph.to_model()
+    helper.set_model_props(converted, {MANIFEST_KEY: replace(model.manifest, precision=precision).to_json()})
+    return converted

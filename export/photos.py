@@ -1,0 +1,54 @@
+"""The user's photos: some to calibrate on, and others to prove the export on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from ..edge.arrays import Image
+from ..edge.capture.listing import is_video, list_files
+from ..edge.capture.photo import photo_frame
+from ..edge.errors import PestwatchError
+from ..edge.framing import Framing
+from ..edge.layout import inputs
+from ..models.data.dataset import load_dataset
+from ..models.data.photos import LabelledPhoto
+
+MOST_PHOTOS = 200
+_MOST_INPUTS = 1000
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Photos:
+    calibration: Sequence[Path]
+    proof: Sequence[Path]
+    labelled: Sequence[LabelledPhoto] = ()
+    """The proof's photos again, where they have labels."""
+
+
+def find_photos(data: Path) -> Photos:
+    """From a data YAML or COCO file, its `train` and `val` photos. From a plain folder, every other one."""
+    if data.suffix.lower() in (".yaml", ".yml", ".json") or (data / "data.yaml").is_file():
+        dataset = load_dataset(data)
+        train, val = (dataset.splits.get(split) or dataset.photos("all") for split in ("train", "val"))
+        labelled = _spread(val)
+        return Photos(_spread([photo.path for photo in train]), [photo.path for photo in labelled], labelled)
+    files = [file for file in list_files(str(data)) if not is_video(file)]
+    if not files:
+        raise PestwatchError(f"{data} holds no photos; give a folder of photos or a data YAML")
+    return Photos(_spread(files[::2]), _spread(files[1::2] or files))
+
+
+def network_inputs(path: Path, framing: Framing, photo_count: int) -> list[Image]:
+    """The letterbox or tiles that an engine would see of a photo: its share of them, if there are many."""
+    frame = photo_frame(path)
+    layout = framing.layout(frame.size)
+    return _spread(inputs(framing.pixels(frame, layout), layout), _MOST_INPUTS // photo_count)
+
+
+def _spread(items: Sequence[Item], most: int = MOST_PHOTOS) -> list[Item]:
+    """Taken evenly, since a set is often sorted by class or by day."""
+    count = min(most, len(items))
+    return [items[number * len(items) // count] for number in range(count)]

@@ -1,0 +1,73 @@
+"""The model that an export starts from: a checkpoint, an Ultralytics `.pt` or an ONNX file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+
+from ..edge.engines import HostEngine, open_cpu_engine
+from ..edge.errors import PestwatchError, first_line
+from ..edge.framing import Framing
+from ..edge.manifest import Tile
+from ..edge.model import Model, load_model
+
+
+@dataclass(frozen=True)
+class Source:
+    model: Model
+    proto: onnx.ModelProto
+    """In FP32."""
+    open_engine: Callable[[Model], HostEngine]
+    """Runs the source itself, as the reference."""
+
+
+def load_source(path: Path, size: int | None, tile: Tile | None, scale: float | None) -> Source:
+    """The settings given replace the manifest's, so that the export is fed by default as it was proved."""
+    source = _from_checkpoint(path) if path.suffix.lower() in (".pt", ".safetensors") else _from_onnx(path)
+    model, manifest = source.model, source.model.manifest
+    if size is not None:
+        if model.fixed_shape and size != max(model.fixed_shape):
+            raise PestwatchError(
+                f"{path} is fixed at {model.fixed_shape}; export its checkpoint to change the size"
+            )
+        if size % manifest.stride:
+            raise PestwatchError(
+                f"a size of {size} does not fit the network; give a multiple of {manifest.stride}"
+            )
+        manifest = replace(manifest, size=size)
+    manifest = replace(manifest, tile=Framing.choose(model, tile, scale).tile)
+    if scale is not None:
+        manifest = replace(manifest, scale=scale, long_side=None)
+    return replace(source, model=replace(model, manifest=manifest))
+
+
+def _from_checkpoint(path: Path) -> Source:
+    # Only a checkpoint needs torch.
+    from ..models.checkpoint import load_checkpoint
+    from ..models.torch_engine import TorchEngine
+    from .tracing import trace
+
+    checkpoint = load_checkpoint(path)
+    network = checkpoint.network
+    return Source(Model(path, checkpoint.manifest), trace(network), lambda model: TorchEngine(model, network))
+
+
+def _from_onnx(path: Path) -> Source:
+    if path.suffix.lower() == ".engine":
+        raise PestwatchError(
+            f"{path} is a finished engine; give the checkpoint or ONNX file that it came from"
+        )
+    model = load_model(path)
+    try:
+        proto = onnx.load_model(path, format="protobuf")
+    except (onnx.checker.ValidationError, OSError) as error:
+        raise PestwatchError(f"{path} lacks its weights ({first_line(error)}); copy them beside it") from None
+    is_quantized = any(
+        "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in proto.graph.node
+    )
+    if is_quantized or any(
+        tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in proto.graph.initializer
+    ):
+        raise PestwatchError(f"{path} is in FP16 or INT8 already; give the checkpoint or an FP32 file")
+    return Source(model, proto, open_cpu_engine)
