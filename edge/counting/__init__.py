@@ -1,0 +1,1 @@
+"""Counters that turn detections into what a grower acts on: catches, visits and numbers present."""
