@@ -25,10 +25,6 @@ class Checkpoint:
     design: Design
 
 
-def is_checkpoint(path: Path) -> bool:
-    return path.suffix.lower() in (".pt", ".safetensors")
-
-
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     weights = {name: value.cpu().contiguous() for name, value in checkpoint.network.state_dict().items()}
     metadata = {

@@ -66,8 +66,7 @@ def paper_cost(design: Design, convention: Convention) -> Cost:
 
     for module in network.modules():
         module.register_forward_hook(count)
-    with torch.no_grad():
-        network(torch.zeros(1, 3, convention.side, convention.side))
+    network.to("meta")(torch.zeros(1, 3, convention.side, convention.side, device="meta"))
     # The papers' code holds the bin numbers 0 to 15 as frozen weights.
     bins = Detect.BINS if isinstance(head_of(network), Detect) else 0
     return Cost(_parameters(network) + bins, 2e-9 * operations * (SIDE / convention.side) ** 2)

@@ -10,13 +10,13 @@ from ..edge.arrays import Floats, Image
 from ..edge.detector import Detector
 from ..edge.engines import HostEngine
 from ..edge.errors import PestwatchError
-from ..edge.model import Model
+from ..edge.model import Model, is_checkpoint
 from .architectures import deployed
-from .checkpoint import is_checkpoint, load_checkpoint
+from .checkpoint import load_checkpoint
 
 
 def as_network_input(images: Tensor) -> Tensor:
-    """BGR bytes (batch, height, width, 3) -> RGB in 0-1 (batch, 3, height, width), channels last in memory."""
+    """BGR bytes (batch, height, width, 3) -> RGB in 0-1 (batch, 3, height, width), stored channels last."""
     return images.flip(3).permute(0, 3, 1, 2) / 255
 
 

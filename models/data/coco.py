@@ -35,7 +35,7 @@ class Document(BaseModel):
 
 
 def read_coco(file: Path) -> tuple[list[LabelledPhoto], list[str]]:
-    """The photos, and the class names in the order of their ids. A crowd is no single object: it is left out."""
+    """The photos, and the class names in the order of their ids. Crowd regions are left out."""
     try:
         document = Document.model_validate_json(read_text(file))
     except ValidationError as error:

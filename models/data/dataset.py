@@ -64,16 +64,17 @@ def load_dataset(path: str | Path) -> Dataset:
             photos, names = _read(location, classes)
             splits.setdefault(split, []).extend(photos)
             found |= dict.fromkeys(names)
-    if unknown := [name for name in found if classes and name not in classes]:
-        raise PestwatchError(f"the labels use the class '{unknown[0]}'; add it to the names in {path}")
-    if not any(photo.labels for photos in splits.values() for photo in photos):
+    used = {label for photos in splits.values() for photo in photos for label in photo.labels}
+    if unknown := classes and used - set(classes):
+        raise PestwatchError(f"the labels use the class '{min(unknown)}'; add it to the names in {path}")
+    if not used:
         raise PestwatchError(f"{path} leads to no labelled photos; see docs/training.md for the layouts")
 
     split_here = not splits.get("val") and bool(splits.get("train"))
     if split_here:
         shares = dict(zip(FOLDER_NAMES, description.split, strict=True))
         splits |= split_by_class(splits["train"], shares | ({"test": 0} if splits.get("test") else {}))
-    return Dataset(classes or list(found), splits, split_here)
+    return Dataset(classes or list(found | dict.fromkeys(sorted(used))), splits, split_here)
 
 
 def _describe(file: Path) -> Description:
@@ -115,7 +116,7 @@ def _places_named(description: Description, file: Path) -> dict[str, list[Path]]
             place = next((p for p in (*beside, *(root / written for root in roots)) if p.exists()), None)
             if place:
                 places.setdefault(split, []).append(place)
-            elif split != "test" and not (split == "val" and beside and not beside[0].parent.exists()):
+            elif split != "test" and written != "../valid/images":
                 # Roboflow names all three splits, even those that the download lacks.
                 raise PestwatchError(f"{file}: '{entry}' is not found; give `{split}` relative to the YAML")
     return places
@@ -139,7 +140,7 @@ def _places_found(path: Path) -> dict[str, list[Path]]:
 
 
 def _read(place: Path, classes: list[str]) -> tuple[list[LabelledPhoto], list[str]]:
-    """The photos of one folder, list or COCO file, and the class names that it brings."""
+    """The photos of one folder, list or COCO file, and the classes that such a file lists."""
     if place.is_file() and place.suffix.lower() == ".json":
         return read_coco(place)
     if (place / "_annotations.coco.json").is_file():
@@ -156,4 +157,4 @@ def _read(place: Path, classes: list[str]) -> tuple[list[LabelledPhoto], list[st
         photos = read_yolo(photos_under(place), classes)
     else:
         photos = read_yolo([place.parent / _portable(line) for line in read_lines(place)], classes)
-    return photos, sorted({label for photo in photos for label in photo.labels})
+    return photos, []

@@ -38,7 +38,7 @@ class Sheet:
         self._boxes: list[tuple[str, tuple[float, ...]]] = []
 
     def declare_size(self, width: float, height: float, where: str) -> None:
-        """Some tools label the pixels as stored and some the photo as shown; the declared size tells which."""
+        """Some tools label the pixels as stored, some the photo as shown; the declared size tells which."""
         if (width, height) == self._stored:
             self.width, self.height = self._stored
         elif (width, height) not in (self._upright, (0, 0)):

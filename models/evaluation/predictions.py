@@ -23,7 +23,7 @@ def true_boxes(photos: Sequence[LabelledPhoto], classes: Sequence[str]) -> list[
         photos = [replace(photo, labels=(classes[0],) * len(photo.labels)) for photo in photos]
     if unknown := {label for photo in photos for label in photo.labels} - set(classes):
         raise PestwatchError(
-            f"the model has no class '{min(unknown)}'; name the data's classes as it does: {', '.join(classes)}"
+            f"the model has no class '{min(unknown)}'; use its names in the data: {', '.join(classes)}"
         )
     return [Detections(p.xyxy, np.ones(len(p.xyxy), np.float32), p.class_ids(classes)) for p in photos]
 

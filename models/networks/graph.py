@@ -51,7 +51,10 @@ class Graph(nn.Module):
 
     def detect(self, levels: list[int], classes: int, separable: bool = True) -> "Graph":
         head = Detect([self.widths[n] for n in levels], [self.strides[n] for n in levels], classes, separable)
-        self._append(head, tuple(levels), 4 + classes, 1)
+        return self.end_with(head, levels)
+
+    def end_with(self, head: nn.Module, levels: list[int]) -> "Graph":
+        self._append(head, tuple(levels), 0, 1)
         return self
 
     def _append(self, layer: nn.Module, sources: tuple[int, ...], width: int, stride: int) -> int:

@@ -13,10 +13,11 @@ from ..networks.head import head_of
 from ..torch_engine import as_network_input
 from .devices import Team
 from .loss import DetectionLoss
+from .muon import Muon
 from .recipe import Recipe
 from .sources import Batch
 
-RATE_AND_DECAY = {"adamw": (0.002, 0.025), "sgd": (0.01, 0.0005)}
+RATE_AND_DECAY = {"adamw": (0.002, 0.025), "muon": (0.006, 0.05), "sgd": (0.01, 0.0005)}
 WARMUP_MOMENTUM = 0.8
 MAX_GRADIENT_NORM = 10
 
@@ -46,6 +47,10 @@ class Learner:
         self._optimizer = _optimizer(
             network, recipe, decay if recipe.weight_decay is None else recipe.weight_decay
         )
+        self._norms = [
+            (m, m.momentum) for m in network.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
+        ]
+        self._batches_seen = _batches_seen(network)
         self._updates = self._pending_images = self._images_an_update = 0
 
     @property
@@ -66,6 +71,11 @@ class Learner:
         count, height, width, _ = batch.images.shape
         images = count * self._team.size
         self._pending_images += images
+        self._batches_seen += 1
+        # A plain mean at first. Otherwise the made-up starting statistics spoil validation for 200 steps.
+        for norm, momentum in self._norms:
+            if norm.momentum != (wanted := max(momentum, 1 / self._batches_seen)):
+                norm.momentum = wanted
         updating = flush or self._pending_images >= self._images_an_update
         with self._synchronised.no_sync() if self._synchronised and not updating else nullcontext():
             with torch.autocast(self._team.device.type, self._half, enabled=self._half is not None):
@@ -98,10 +108,16 @@ class Learner:
         for name, part in self._parts().items():
             if state[name]:  # a scaler that was off has no state
                 part.load_state_dict(state[name])
+        self._batches_seen = _batches_seen(self.network)
 
     def _parts(self) -> dict[str, Any]:
         parts = {"network": self.network, "average": self.average, "loss": self._loss}
         return {**parts, "optimizer": self._optimizer, "scaler": self._scaler}
+
+
+def _batches_seen(network: nn.Module) -> int:
+    counters = (count for name, count in network.named_buffers() if name.endswith("num_batches_tracked"))
+    return min(map(int, counters), default=0)
 
 
 def _float_state(network: nn.Module) -> list[Tensor]:
@@ -118,4 +134,6 @@ def _optimizer(network: nn.Module, recipe: Recipe, decay: float) -> torch.optim.
     ]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(settings, momentum=recipe.momentum, nesterov=True, foreach=True)
+    if recipe.optimizer == "muon":
+        return Muon(settings, betas=(recipe.momentum, 0.99), foreach=True)
     return torch.optim.AdamW(settings, betas=(recipe.momentum, 0.999), fused=True)

@@ -12,7 +12,7 @@ from .box_losses import BoxLossName, Pairs, WiseIoU, ciou, eiou, mpdiou, siou
 
 
 class DetectionLoss(nn.Module):
-    """Returns the three weighted terms: box, class, DFL. Training minimises their sum times the batch size."""
+    """Returns three weighted terms: box, class, DFL. Training minimises their sum times the batch size."""
 
     def __init__(
         self, box_loss: BoxLossName, weights: Sequence[float] = (7.5, 0.5, 1.5), min_side: float = 0

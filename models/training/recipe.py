@@ -19,8 +19,9 @@ from pydantic import (
 )
 
 from ...edge.errors import PestwatchError
+from ...edge.model import is_checkpoint
 from ..architectures import Switch, default_switches
-from ..checkpoint import is_checkpoint, load_checkpoint
+from ..checkpoint import load_checkpoint
 from ..data.photos import read_text
 from .box_losses import BoxLossName
 
@@ -78,7 +79,7 @@ class Recipe(Settings):
     validate_every: PositiveInt = 1
     seed: NonNegativeInt = 0
 
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: PositiveFloat | None = None  # 0.002 for AdamW, 0.01 for SGD
     weight_decay: NonNegativeFloat | None = None  # 0.025 for AdamW, 0.0005 for SGD
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.937

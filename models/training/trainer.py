@@ -38,7 +38,15 @@ _log = logging.getLogger(__name__)
 class Trainer:
     """Trains into a folder, going on from where the same run stopped if it is found there."""
 
-    def __init__(self, recipe: Recipe, dataset: Dataset, out: Path, team: Team | None = None) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        dataset: Dataset,
+        out: Path,
+        team: Team | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         self.recipe, self._team = recipe, team or Team(torch.device("cpu"))
         if recipe.batch % self._team.size or recipe.batch < 2 * self._team.size:
             raise PestwatchError(
@@ -56,9 +64,9 @@ class Trainer:
         network = self._design.build()
         if recipe.weights:
             self._start_from(load_checkpoint(recipe.weights), network)
-        self._learner = Learner(network, recipe, self._team)
+        self.learner = Learner(network, recipe, self._team)
         if state:
-            self._learner.restore(state)
+            self.learner.restore(state)
         self._source = open_samples(photos, self.manifest, recipe)
         self._steps = math.ceil(len(self._source) / recipe.batch)
         self._began = 0.0
@@ -78,14 +86,14 @@ class Trainer:
             _log.info("Starting from %s: %d of %d tensors fit.", self.recipe.weights, len(fitting), len(own))
 
     def epochs(self, on_step: Callable[[float], None] = lambda progress: None) -> Iterator[Epoch]:
-        """Train to the end, yielding each epoch once it is saved. `on_step` gets the share of the run done."""
-        self._began = time.monotonic() - (self.history[-1].seconds if self.history else 0)
+        """Train to the end, yielding each epoch once it is saved. `on_step` gets the share done."""
+        self._began = self._clock() - (self.history[-1].seconds if self.history else 0)
         while not self._team.agree(self._finished()):
             number = len(self.history) + 1
             losses = self._train_epoch(number - 1, on_step)
-            if self._learner.diverged:
+            if self.learner.diverged:
                 raise PestwatchError(f"training diverged in epoch {number}; lower the learning_rate")
-            epoch = Epoch(number, time.monotonic() - self._began, self._learner.rate, *losses)
+            epoch = Epoch(number, self._clock() - self._began, self.learner.rate, *losses)
             if self._team.leads:
                 epoch = self._validate_and_save(epoch)
             self.history.append(epoch)
@@ -93,7 +101,7 @@ class Trainer:
 
     def _progress(self, epochs_done: float) -> float:
         if self.recipe.minutes:
-            return min((time.monotonic() - self._began) / (60 * self.recipe.minutes), 1)
+            return min((self._clock() - self._began) / (60 * self.recipe.minutes), 1)
         return epochs_done / self.recipe.epochs
 
     def _finished(self) -> bool:
@@ -124,8 +132,8 @@ class Trainer:
             warmth = (
                 max(done / recipe.warmup_epochs, progress / LONGEST_WARMUP) if recipe.warmup_epochs else 1
             )
-            self._learner.schedule(min(progress, 1), min(warmth, 1))
-            losses.append(self._learner.learn(batch, flush=step == self._steps or progress >= 1))
+            self.learner.schedule(min(progress, 1), min(warmth, 1))
+            losses.append(self.learner.learn(batch, flush=step == self._steps or progress >= 1))
             on_step(progress)
             if recipe.minutes and progress >= 1:
                 break
@@ -134,18 +142,18 @@ class Trainer:
     def _validate_and_save(self, epoch: Epoch) -> Epoch:
         if epoch.epoch % self.recipe.validate_every == 0 or self._progress(epoch.epoch) >= 1:
             model = Model(self.folder.last, self.manifest)
-            found = candidates(Detector(model, TorchEngine(model, self._learner.average)), self._validation)
+            found = candidates(Detector(model, TorchEngine(model, self.learner.average)), self._validation)
             truth, classes = true_boxes(self._validation, self.manifest.classes), self._design.classes
             map50, map50_95 = precision_table(truth, found, classes).mean()
-            epoch = replace(epoch, seconds=time.monotonic() - self._began, map50=map50, map50_95=map50_95)
+            epoch = replace(epoch, seconds=self._clock() - self._began, map50=map50, map50_95=map50_95)
             if not self.recipe.manifest.thresholds:
                 self.manifest = replace(self.manifest, thresholds=best_thresholds(truth, found, classes))
         history = [*self.history, epoch]
-        checkpoint = Checkpoint(self._learner.average, self.manifest, self._design)
+        checkpoint = Checkpoint(self.learner.average, self.manifest, self._design)
         save_checkpoint(self.folder.last, checkpoint)
         if best_epoch(history) in (epoch, None):
             save_checkpoint(self.folder.best, checkpoint)
-        self.folder.save(history, self._learner.state())
+        self.folder.save(history, self.learner.state())
         return epoch
 
 

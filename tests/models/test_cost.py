@@ -1,4 +1,5 @@
 import pytest
+
 from pestwatch.models.architectures import Design
 from pestwatch.models.cost import CANTALOUPE, KMA, WSD, deployed_cost, paper_cost
 

@@ -5,6 +5,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from networks import enliven
+from scipy.interpolate import BSpline
+from torch import nn
+
 from pestwatch.edge.errors import PestwatchError
 from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.networks.attention import KEY_WIDTH, TurboAttention
@@ -12,8 +15,6 @@ from pestwatch.models.networks.cantaloupe import EMA
 from pestwatch.models.networks.head import Head
 from pestwatch.models.networks.kma import DySample, RoutedAttention, splines
 from pestwatch.models.networks.wsd import SHLT, WMConv
-from scipy.interpolate import BSpline
-from torch import nn
 
 
 @pytest.fixture(autouse=True)

@@ -4,9 +4,10 @@ import sys
 import pytest
 import torch
 from networks import enliven
+from torch import nn
+
 from pestwatch.edge.errors import PestwatchError
 from pestwatch.models.ultralytics_import import import_checkpoint
-from torch import nn
 
 
 def peer_network(name):

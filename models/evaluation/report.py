@@ -1,0 +1,148 @@
+"""Everything that `eval` says about a detector on a set of photos."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...edge.arrays import Indices
+from ...edge.boxes import area
+from ...edge.detections import Detections
+from ...edge.detector import Detector
+from ..data.photos import LabelledPhoto
+from .average_precision import SIZES, PrecisionTable, precision_table
+from .matching import best_thresholds, claims, confusion_matrix
+from .predictions import candidates, detect_all, true_boxes
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Precision, recall and F1 hold at the thresholds in use. None means there was nothing to measure."""
+
+    boxes: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    map50: float | None
+    map50_95: float | None
+
+
+@dataclass(frozen=True)
+class CountError:
+    """Found minus true, per photo."""
+
+    mean_absolute: float
+    bias: float
+    relative: float | None  # the absolute errors' sum, over the true counts' sum
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    false_negatives: int
+    background_false_positives: int
+    class_confusions: int
+
+
+@dataclass(frozen=True)
+class ClassReport:
+    scores: Scores
+    count_error: CountError
+    threshold: float
+    best_threshold: float
+    precision_curve: list[float] | None  # at IoU 0.5, for recalls 0, 0.01, ..., 1
+
+
+@dataclass(frozen=True)
+class PhotoCount:
+    photo: str
+    true: int
+    found: int
+
+
+@dataclass(frozen=True)
+class Report:
+    overall: Scores
+    count_error: CountError
+    mistakes: Mistakes
+    classes: dict[str, ClassReport]
+    sizes: dict[str, Scores]
+    confusion_matrix: list[list[int]]  # true class by found class; the last of each is the background
+    photos: list[PhotoCount]
+    truncated_photos: int  # where the model's own graph capped the boxes
+
+
+def evaluate(
+    detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
+) -> Report:
+    """Each photo goes through the detector twice: at a low threshold for mAP, and exactly as deployed."""
+    classes = len(detector.classes)
+    truth = true_boxes(photos, detector.classes)
+    ranked, found = candidates(detector, photos, on_photo), detect_all(detector, photos, on_photo)
+    tally = _Tally(truth, found, precision_table(truth, ranked, classes))
+    best = best_thresholds(truth, ranked, classes)
+    true_counts, found_counts = (
+        np.array([np.bincount(boxes.class_id, minlength=classes) for boxes in side])
+        for side in (truth, found)
+    )
+    matrix = confusion_matrix(truth, found, classes)
+    return Report(
+        tally.scores(),
+        _count_error(true_counts.sum(1), found_counts.sum(1)),
+        Mistakes(
+            int(matrix[:, -1].sum()), int(matrix[-1].sum()), int(matrix[:-1, :-1].sum() - matrix.trace())
+        ),
+        {
+            name: ClassReport(
+                tally.scores(class_id=number),
+                _count_error(true_counts[:, number], found_counts[:, number]),
+                detector.selection.thresholds[number],
+                best[number],
+                tally.table.curve(number).tolist() if true_counts[:, number].any() else None,
+            )
+            for number, name in enumerate(detector.classes)
+        },
+        {size: tally.scores(size) for size in SIZES if size != "all"},
+        matrix.tolist(),
+        [PhotoCount(str(p.path), len(t), len(f)) for p, t, f in zip(photos, truth, found, strict=True)],
+        sum(boxes.truncated for boxes in found),
+    )
+
+
+class _Tally:
+    """The boxes of all photos. A right box counts in the size band of the true box that it claims."""
+
+    def __init__(
+        self, truth: Sequence[Detections], found: Sequence[Detections], table: PrecisionTable
+    ) -> None:
+        self.table = table
+        right, areas = [], []
+        for true, boxes in zip(truth, found, strict=True):
+            claimed = claims(true, boxes)
+            right.append(claimed >= 0)
+            areas.append(area(boxes.xyxy))
+            areas[-1][right[-1]] = area(true.xyxy)[claimed[right[-1]]]
+        every_true = Detections.concatenate(truth)
+        self._right = np.concatenate(right)
+        self._found = np.concatenate(areas), Detections.concatenate(found).class_id
+        self._true = area(every_true.xyxy), every_true.class_id
+
+    def scores(self, size: str = "all", class_id: int | None = None) -> Scores:
+        low, high = SIZES[size]
+        in_truth, in_found = (
+            (low <= areas) & (areas < high) & (class_id is None or ids == class_id)
+            for areas, ids in (self._true, self._found)
+        )
+        true, found, right = int(in_truth.sum()), int(in_found.sum()), int(self._right[in_found].sum())
+        ratios = _ratio(right, found), _ratio(right, true), _ratio(2 * right, true + found)
+        return Scores(true, *ratios, *self.table.mean(size, class_id))
+
+
+def _count_error(true: Indices, found: Indices) -> CountError:
+    error = found - true
+    return CountError(
+        float(np.abs(error).mean()), float(error.mean()), _ratio(np.abs(error).sum(), true.sum())
+    )
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
