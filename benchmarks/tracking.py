@@ -16,7 +16,7 @@ import numpy as np
 
 from ..cli.console import print_table
 from ..edge.arrays import Indices, Size
-from ..edge.boxes import iou
+from ..edge.boxes import iou, sides, xywh_to_xyxy
 from ..edge.counting.regions import Line, Regions, Zone
 from ..edge.counting.tracker import Tracker
 from ..edge.counting.visits import VisitBegan, VisitCounter
@@ -37,12 +37,17 @@ class Score:
     idf1: float
 
 
-def ours(frames: Sequence[Detections], fps: float, size: Size) -> Iterator[tuple[Indices, Any]]:
-    tracker = Tracker(class_count=1)
+def ours(
+    frames: Sequence[Detections], fps: float, size: Size, bridging: bool = True
+) -> Iterator[tuple[Indices, Any]]:
+    """The insects that the tracker holds to be in view. Without `bridging`, only those it has a box for."""
+    tracker, extents = Tracker(class_count=1), {}
     for index, detections in enumerate(frames):
         rows = tracker.update(detections, index / fps, size).rows
-        confirmed = tracker.tracks["confirmed"][rows]
-        yield tracker.tracks["id"][rows][confirmed], detections.xyxy[confirmed]
+        extents.update(zip(tracker.tracks["id"][rows], sides(detections.xyxy), strict=True))
+        tracks = tracker.tracks[tracker.in_view() & (bridging | (tracker.tracks["misses"] == 0))]
+        boxes = [(track["expected"].real, track["expected"].imag, *extents[track["id"]]) for track in tracks]
+        yield tracks["id"], xywh_to_xyxy(np.reshape(boxes, (-1, 4)))
 
 
 def _peer(
@@ -100,7 +105,7 @@ def milliseconds_a_frame(insects: int, regions: Regions) -> float:
 
 
 def growth(regions: Regions, tracks: int = 100_000) -> Iterator[tuple[int, str, str]]:
-    """Tracks so far, the memory held and the time a frame (slowed by tracing), as short visits come and go."""
+    """Tracks so far, memory held and time a frame (slowed by tracing), as short visits come and go."""
     corners = np.mgrid[20:1900:96, 20:1060:108].reshape(2, -1).T
     wave = Detections(np.hstack([corners, corners + 8]), np.ones(len(corners)), np.zeros(len(corners), int))
     frames = [wave] * 5 + [Detections.empty()] * 4
@@ -127,7 +132,10 @@ def _comparison(flies: Path | None, seeds: int) -> Iterator[list[object]]:
     for name, scenes in groups.items():
         clips = clips_of(scenes, FIRST_REPORTED_SEED)
         for every in (1, 5):
-            scores = [score(tracking, clips, every) for tracking in (ours, *PEERS.values())]
+            scores = [
+                score(tracking, clips, every)
+                for tracking in (ours, partial(ours, bridging=False), *PEERS.values())
+            ]
             cells = [f"{each.count_error:.1%} / {each.idf1:.3f}" for each in scores]
             yield [name, FPS // every, scores[0].insects, *cells]
 
@@ -138,7 +146,7 @@ def _comparison(flies: Path | None, seeds: int) -> Iterator[list[object]]:
 @click.option("--cost-only", is_flag=True)
 def main(flies: Path | None, seeds: int, cost_only: bool) -> None:
     if not cost_only:
-        headers = ["scene", "FPS", "insects", "pestwatch", *PEERS]
+        headers = ["scene", "FPS", "insects", "pestwatch", "without bridging", *PEERS]
         print_table(headers, _comparison(flies, seeds), "Error in unique counts / IDF1")
     regions = Regions(
         zones=(Zone(name="flower", points=((0.3, 0.3), (0.6, 0.3), (0.6, 0.7), (0.3, 0.7))),),

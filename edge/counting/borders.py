@@ -58,7 +58,7 @@ class Borders:
         return changes
 
     def last_crossings(self, ended: Table) -> list[tuple[Line, int, int]]:
-        """Crossings by tracks that were seen only once beyond a line, but well beyond it, before they left."""
+        """Crossings by tracks that were seen just once beyond a line, but well beyond, before they left."""
         crossings = []
         for line in self.regions.lines if len(ended) else ():
             standing = _aligned(self._standings.get(line), ended["id"])

@@ -14,6 +14,7 @@ from .tables import Points, Table
 _SPEED, _MEMORY_SECONDS, _SWERVE = np.array(
     [
         (0.15, 0.05, 0.0),  # resting
+        (6.0, 0.03, 0.0),  # turning on the spot, or opening its wings
         (2.5, 1.2, 0.3),  # walking
         (13.0, 1.2, 0.3),  # flying
         (48.0, 1.2, 0.6),  # darting
@@ -22,7 +23,7 @@ _SPEED, _MEMORY_SECONDS, _SWERVE = np.array(
 ).T[:, :, None]
 GAITS = len(_SPEED)
 _GAIT_SECONDS = 2.0
-_JITTER = 0.1  # of a box's centre, in body lengths
+_JITTER = 0.12  # of a box's centre, in body lengths
 
 MOTION_FIELDS = [
     ("position", "c16"),

@@ -18,8 +18,6 @@ from .regions import Regions
 from .tables import Points
 from .tracker import MIN_SIGHTINGS, Tracker, one_box_an_insect
 
-_BRIDGED_SECONDS = 0.5
-_BRIDGED_FRAMES = 2
 _MEDIAN_SECONDS = 1.0
 _UNRELATED_SECONDS = 5.0  # frames further apart are counted like photos
 
@@ -45,12 +43,10 @@ class PresentCounter:
             self._tracker.finish()
         self._tracker.update(detections, time, size)
         tracks = self._tracker.tracks
-        misses, unseen_seconds = tracks["misses"], self._tracker.clock - tracks["seen_at"]
-        bridged = ~tracks["outside"] & ((misses <= _BRIDGED_FRAMES) | (unseen_seconds <= _BRIDGED_SECONDS))
         # Until tracks can have been confirmed, the boxes are taken at their word.
-        in_view = tracks["confirmed"] & bridged if self._tracker.frames > MIN_SIGHTINGS else misses == 0
+        in_view = self._tracker.in_view() if self._tracker.frames > MIN_SIGHTINGS else tracks["misses"] == 0
         classes, canvas = tracks["votes"][in_view].argmax(axis=1), self._tracker.canvas
-        counts = self._tally(tracks["position"][in_view], classes, canvas)
+        counts = self._tally(tracks["expected"][in_view], classes, canvas)
 
         recent = self._recent
         while recent and (abs(time - recent[0][0]) > _MEDIAN_SECONDS or recent[0][1].shape != counts.shape):

@@ -25,10 +25,11 @@ MIN_SIGHTINGS = 3
 _MIN_EVIDENCE = 7.0  # log of the odds against a chain of false boxes
 _MISS_EVIDENCE = 1.5
 _MIN_MISSES = 3  # to give a track up, however far apart frames are, as after an outage
+_BRIDGED_SECONDS = 0.5
 _LONGEST_STEP_SECONDS = 60.0  # an outage or a jump of the clock is not time spent in view
 _LONGEST_PATIENCE_SECONDS = 60.0
 _SEEN_ODDS = 2.0  # of a sighting just after another. Low, so that a doubtful one waits for more evidence
-_UNCONFIRMED_ODDS = 0.3  # factors on those odds
+_UNCONFIRMED_ODDS = 0.5  # factors on those odds
 _OUTSIDE_ODDS = 0.015
 _RETURNS_A_SECOND = 1.0  # of a hidden insect
 _SIZE_SPREAD = 0.17  # of the logarithm of one insect's size
@@ -62,10 +63,12 @@ class Tracker:
         self._lost_seconds, self._min_seconds = lost_seconds, min_seconds
         fields = [
             *motion.MOTION_FIELDS,
+            ("expected", "c16"),  # where it is now, seen or not
             ("perch", "c16"),  # where it has stayed since `perched_at`
             *((name, "i8") for name in ("id", "sightings", "misses")),
             *((name, "f8") for name in ("born_at", "seen_at", "perched_at")),  # by `clock`
             *((name, "f8") for name in ("first_time", "last_time", "evidence")),
+            ("history", "u8"),  # a bit for each recent frame in which it was seen
             ("votes", "f8", (class_count,)),
             ("confirmed", "?"),
             ("outside", "?"),  # it has probably left the frame
@@ -110,10 +113,20 @@ class Tracker:
             self._add(seen[strays], body[strays])
         tracks = self.tracks
         tracks["seen_at"][rows], tracks["last_time"][rows] = self.clock, time
+        tracks["expected"][rows] = tracks["position"][rows]
         tracks["sightings"][rows] += 1
+        tracks["history"] <<= 1
+        tracks["history"][rows] |= 1
         tracks["votes"][rows, detections.class_id] += detections.score
         self._scene.learn_frame(seconds, len(strays), tracks["gait"][rows[tracks["confirmed"][rows]]])
         return Step(detections, rows, confirmed, ended)
+
+    def in_view(self) -> Mask:
+        """The confirmed tracks that were seen in the last frame, or have only just been missed."""
+        tracks = self.tracks
+        recent = (tracks["misses"] < _MIN_MISSES) | (self.clock - tracks["seen_at"] <= _BRIDGED_SECONDS)
+        in_view: Mask = tracks["confirmed"] & ~tracks["outside"] & recent
+        return in_view
 
     def finish(self) -> Table:
         """Gives up every track, and returns the confirmed ones."""
@@ -137,7 +150,9 @@ class Tracker:
     ) -> Indices:
         """Moves the tracks that were seen. Returns the track of each sighting, or -1."""
         tracks = self.tracks
-        tracks["outside"] = self._scene.depth(forecast.expected) < 0
+        tracks["expected"] = forecast.expected
+        # The forecast hedges on a stop or a turn, so an insect that flies straight on is further out.
+        tracks["outside"] = self._scene.depth(1.5 * forecast.expected - 0.5 * tracks["position"]) < 0
         odds = _SEEN_ODDS / (1 + tracks["misses"]) ** 2
         odds[tracks["outside"]] *= _OUTSIDE_ODDS
         odds[~tracks["confirmed"]] *= _UNCONFIRMED_ODDS
@@ -185,7 +200,7 @@ class Tracker:
         track_of[sightings[columns]] = rows
         for name, *_ in (*motion.MOTION_FIELDS, ("misses",), ("outside",)):
             tracks[name][rows] = new[name][columns]
-        for name in ("votes", "sightings"):
+        for name in ("votes", "sightings", "history"):
             tracks[name][rows] += new[name][columns]
 
         arrived = new["born_at"] <= self.clock - self._min_seconds
@@ -198,7 +213,7 @@ class Tracker:
     def _returns(self, forecast: motion.Forecast, new: Table, over_edge: Mask) -> tuple[Indices, Indices]:
         """Pairs the rows of lost tracks with the indices in `new` of those that are their return."""
         tracks = self.tracks
-        lost = np.flatnonzero(tracks["confirmed"] & (tracks["misses"] >= MIN_SIGHTINGS))
+        lost = np.flatnonzero(tracks["confirmed"] & (tracks["misses"] > 0))
         if not len(lost):
             return lost, lost
         arrival_density = self._scene.arrival_density(over_edge)
@@ -208,7 +223,8 @@ class Tracker:
         rows = lost[rows]
         likelihood = forecast.density(rows, new["position"][columns]).sum(axis=0)
         likelihood *= _likeness(new["body"][columns], tracks["body"][rows]) * returns[rows]
-        apart = tracks["seen_at"][rows] < new["born_at"][columns]
+        together = tracks["history"][rows] & new["history"][columns]
+        apart = together & (together - 1) == 0  # seen side by side at most once, which may be a false box
         chosen = best_pairs(rows, columns, apart * np.log(likelihood / arrival_density[columns]))
         return rows[chosen], columns[chosen]
 
