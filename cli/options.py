@@ -49,8 +49,14 @@ json_option = click.option("--json", "json_file", metavar="FILE|-", help="Write 
 def open_detector(model: Path | None, engine: str, **settings: Any) -> Detector:
     """The detector for any model file, with a note of what runs where."""
     from ..edge.detector import Detector
+    from ..edge.model import is_checkpoint
 
-    detector = Detector(model, engine, **settings)
+    if model and (engine == "torch" or is_checkpoint(model)):
+        from ..models.torch_engine import open_detector as open_any
+
+        detector = open_any(model, engine, **settings)
+    else:
+        detector = Detector(model, engine, **settings)
     name = model or "the bundled sticky-card model (it finds insects on cards, and names no species)"
     note(f"Running {name} on {detector.engine.name}.")
     return detector

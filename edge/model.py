@@ -48,12 +48,16 @@ class Model:
         return hashlib.sha256(self.path.read_bytes()).hexdigest()
 
 
+def is_checkpoint(path: Path) -> bool:
+    return path.suffix.lower() in (".pt", ".safetensors")
+
+
 def load_model(file: str | os.PathLike[str] | None = None) -> Model:
     """Describe an ONNX file; by default, the bundled sticky-card model."""
     path = BUNDLED_MODEL if file is None else Path(file)
     if not path.is_file():
         raise PestwatchError(f"{path}: no such model file; give the path of an ONNX file")
-    if path.suffix.lower() in (".pt", ".safetensors"):
+    if is_checkpoint(path):
         raise PestwatchError(f"{path} is a checkpoint; convert it: pestwatch export {path} --out model.onnx")
 
     import onnx
@@ -123,9 +127,12 @@ def describe_model(
 def _read_output(path: Path, shape: Shape, named: int, fixed_shape: Size | None) -> tuple[OutputLayout, int]:
     """The output's layout and its number of classes. `named` is 0 where the file names none."""
     _, rows, columns = shape
-    # A one-class YOLOv5 has six columns too, but three rows for every cell of the finest level.
-    one_row_a_cell = fixed_shape is not None and (rows or 0) >= 3 * fixed_shape[0] * fixed_shape[1] // 64
-    if columns == 6 and rows is not None and not one_row_a_cell:
+    # A one-class YOLOv5 has six columns too, but three rows for every cell of its three or four levels.
+    cells = (
+        [fixed_shape[0] * fixed_shape[1] // stride**2 for stride in (8, 16, 32, 64)] if fixed_shape else []
+    )
+    is_v5 = named < 2 and rows in (3 * sum(cells[:3]), 3 * sum(cells))
+    if columns == 6 and rows is not None and not is_v5:
         layout, count = OutputLayout.FINAL, named
     elif rows is not None and (rows == named + 4 or columns is None or rows < columns) and rows > 4:
         layout, count = OutputLayout.CHANNELS, rows - 4

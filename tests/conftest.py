@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from pestwatch.edge.capture import photo  # noqa: F401 - before a peer replaces Pillow's `open`
+
 # The peers must not report usage or install packages, nor write to the user's settings.
 os.environ.setdefault("YOLO_CONFIG_DIR", tempfile.gettempdir())
 os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", ORT_DISABLE_TELEMETRY="1")
@@ -36,3 +38,10 @@ def pestwatch():
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def dots_onnx(tmp_path_factory):
+    from dots import dot_model
+
+    return dot_model(tmp_path_factory.mktemp("model") / "dots.onnx")

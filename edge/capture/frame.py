@@ -36,6 +36,8 @@ class Frame:
     position: float | None = None
     """Seconds into a video file."""
     live: bool = False
+    progress: float = 1.0
+    """The share of its file that has been read."""
 
     @property
     def size(self) -> Size:

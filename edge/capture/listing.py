@@ -44,7 +44,7 @@ def list_folder(folder: Path) -> list[Path]:
             for name in subfolders
             if not _is_litter(name) and not os.path.exists(os.path.join(parent, name, OUTPUT_MARKER))
         ]
-        found += [Path(parent, name) for name in names if _is_media(name)]
+        found += [Path(parent, name) for name in names if is_media(name)]
     return sorted(found, key=natural_key)
 
 
@@ -58,7 +58,7 @@ def list_files(pattern: str) -> list[Path]:
     elif glob.escape(pattern) != pattern:
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
         files = {file for match in matches for file in (list_folder(match) if match.is_dir() else [match])}
-        wanted = (file for file in files if _is_media(file.name) and _LITTER_FOLDERS.isdisjoint(file.parts))
+        wanted = (file for file in files if is_media(file.name) and _LITTER_FOLDERS.isdisjoint(file.parts))
         found = sorted(wanted, key=natural_key)
     else:
         raise PestwatchError(f"{redact(pattern)}: no such file or folder; check the path")
@@ -71,5 +71,5 @@ def _is_litter(name: str) -> bool:
     return name.startswith(".") or name in _LITTER_FOLDERS
 
 
-def _is_media(name: str) -> bool:
+def is_media(name: str) -> bool:
     return not _is_litter(name) and os.path.splitext(name)[1].lower() in _LISTED_SUFFIXES

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, ImageOps, UnidentifiedImageError
 from PIL import Image as Pillow
+from PIL.Image import open as open_photo  # bound now: Ultralytics, if imported later, replaces it
 
 from ..arrays import Image, Size
 from ..errors import PestwatchError, first_line
@@ -104,7 +105,7 @@ def _is_16_bit(photo: Pillow.Image) -> bool:
 @contextmanager
 def _opened(path: Path) -> Iterator[Pillow.Image]:
     try:
-        with Pillow.open(path, formats=_FORMATS) as photo:
+        with open_photo(path, formats=_FORMATS) as photo:
             yield photo
     except UnidentifiedImageError:
         raise PestwatchError(f"{path} is no JPEG, PNG, TIFF, WebP or BMP photo; save it as one") from None

@@ -84,6 +84,7 @@ def _timed_frames(container: Any, name: str, start: float, doubtful: bool) -> Ge
     stream = _video_stream(container, name)
     stream.thread_type = "AUTO"
     interval = 1 / float(stream.guessed_rate or 25)
+    promised = _promised_seconds(stream)
     first_time, position, index = None, -interval, -1
     for index, decoded in enumerate(container.decode(stream)):
         if first_time is None:
@@ -91,10 +92,20 @@ def _timed_frames(container: Any, name: str, start: float, doubtful: bool) -> Ge
         # A raw stream has no timestamps, and a joined one starts them again.
         stamped = -1.0 if decoded.time is None else decoded.time - first_time
         position = stamped if stamped > position else position + interval
-        yield Frame(name, index, start + position, _picture(decoded), doubtful, position)
-    promised = float(stream.duration * stream.time_base) if stream.duration else 0.0
-    if index < 0 or (index + 1 < stream.frames and position + 2 * interval < 0.95 * promised):
+        progress = min(position / promised, 1) if promised else 0
+        yield Frame(name, index, start + position, _picture(decoded), doubtful, position, progress=progress)
+    # The last frame of a variable-rate video may stay on screen for long, so a full count of frames wins.
+    if index < 0 or (index + 1 != stream.frames and position + 3 * interval < 0.95 * promised):
         raise PestwatchError(f"{name} breaks off after {index + 1} frames; copy it again")
+
+
+def _promised_seconds(stream: Any) -> float:
+    """How long the file's header says that the video runs; 0 where it does not say."""
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    # Matroska gives the time of the track's end, in a tag.
+    hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "0:0:0").split(":"))
+    return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * stream.time_base)
 
 
 def _picture(decoded: Any) -> Picture:

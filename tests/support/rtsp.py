@@ -45,8 +45,10 @@ class RtspCamera:
         self.video, self.port, self.processes = video, free_port(), []
         self.url = f"rtsp://127.0.0.1:{self.port}/camera"
         self.settings = Path(folder) / f"mediamtx-{self.port}.yml"
+        self.log = self.settings.with_suffix(".log")
         settings = {
-            "logLevel": "error",
+            "logDestinations": ["file"],
+            "logFile": str(self.log),
             "rtspAddress": f"127.0.0.1:{self.port}",
             "rtspTransports": ["tcp"],
             **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
@@ -59,21 +61,12 @@ class RtspCamera:
         self.settings.write_text(yaml.safe_dump(settings))
 
     def start(self):
+        self.log.write_text("")
         self._spawn(program("mediamtx"), self.settings)
         wait_until(lambda: is_listening(self.port))
         feed = ["-re", "-stream_loop", "-1", "-i", self.video, "-c", "copy"]
         self._spawn(program("ffmpeg"), "-v", "quiet", *feed, "-rtsp_transport", "tcp", "-f", "rtsp", self.url)
-        probe = [
-            program("ffprobe"),
-            "-v",
-            "error",
-            "-rtsp_transport",
-            "tcp",
-            "-analyzeduration",
-            "1",
-            self.url,
-        ]
-        wait_until(lambda: b"404" not in subprocess.run(probe, capture_output=True).stderr)
+        wait_until(lambda: "is publishing" in self.log.read_text())
         return self
 
     def stop(self):

@@ -1,0 +1,72 @@
+"""The peers, called as their own docs call them. They are never imported by the product."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ..edge.arrays import Boxes
+from ..edge.engines.base import usable_cores
+from ..edge.engines.telemetry import import_onnxruntime, import_openvino
+
+_MAX_BOXES = 10_000  # Ultralytics stops at 300 by default, which would flatter its speed and spoil its counts
+
+
+def import_ultralytics() -> Any:
+    """With its usage reports and self-installing off, and with every core, which it would not take itself."""
+    os.environ.update(
+        YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", NNCF_CI="1", CI="true"
+    )
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+    import_onnxruntime(), import_openvino()
+    import ultralytics
+
+    return ultralytics
+
+
+def ultralytics_export(checkpoint: Path, folder: Path, name: str, **settings: Any) -> Path:
+    """Ultralytics' own export, made once and kept in the folder."""
+    own = folder / name
+    if not (done := sorted([*own.glob("*_model"), *own.glob("*.onnx")])):
+        own.mkdir(parents=True, exist_ok=True)
+        copy = shutil.copyfile(checkpoint, own / checkpoint.name)
+        done = [Path(import_ultralytics().YOLO(copy).export(**settings))]
+    return done[0]
+
+
+def ultralytics_model(file: Path | str) -> Any:
+    return import_ultralytics().YOLO(str(file), task="detect")
+
+
+def ultralytics_boxes(model: Any, source: Path, size: int | tuple[int, int]) -> Iterator[Boxes]:
+    for result in model.predict(source, stream=True, imgsz=size, max_det=_MAX_BOXES, verbose=False):
+        yield result.boxes.xyxy.numpy()
+
+
+def sahi_model(file: Path | str) -> Any:
+    import_ultralytics()
+    from sahi import AutoDetectionModel
+
+    return AutoDetectionModel.from_pretrained(
+        "ultralytics", model_path=str(file), confidence_threshold=0.25, device="cpu", image_size=640
+    )
+
+
+def sahi_boxes(model: Any, photo: Path, scale: float, whole_photo_too: bool = True) -> Boxes:
+    """With 640-pixel tiles. By default SAHI adds a pass over the whole photo."""
+    from sahi.predict import get_sliced_prediction
+
+    image = cv2.resize(np.asarray(cv2.imread(str(photo))), None, fx=scale, fy=scale)
+    result = get_sliced_prediction(
+        cv2.cvtColor(image, cv2.COLOR_BGR2RGB),
+        model,
+        slice_height=640,
+        slice_width=640,
+        perform_standard_pred=whole_photo_too,
+        verbose=0,
+    )
+    return np.array([found.bbox.to_xyxy() for found in result.object_prediction_list]).reshape(-1, 4) / scale
