@@ -14,6 +14,7 @@ from .networks.cantaloupe import cantaloupe
 from .networks.graph import Graph
 from .networks.kma import kma
 from .networks.wsd import wsd
+from .scout.network import scout
 
 Switch = bool | int | str
 
@@ -28,6 +29,7 @@ ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "kma": kma,
     "kma-three-level": partial(kma, stride4_head=False),
     "wsd": wsd,
+    "scout": scout,
 }
 
 

@@ -126,6 +126,8 @@ def load_recipe(name: str, overrides: Mapping[str, Any] = {}) -> Recipe:
                     f"'{step}' is a single setting, so there is no '{path}'; correct the name"
                 )
         group[key] = value
+    if isinstance(settings.get("weights"), str):
+        settings["weights"] = str(Path(settings["weights"]).absolute())  # a run saves its recipe elsewhere
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """Where samples come from, and how they become batches."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -71,8 +72,16 @@ def batches(
     source: SampleSource, orders: Iterable[Order], workers: int, device: torch.device
 ) -> Iterator[Batch]:
     """The batches ordered, on the device."""
-    pinned = device.type == "cuda"
-    for batch in DataLoader(_Batches(source), None, sampler=orders, num_workers=workers, pin_memory=pinned):
+    loader = DataLoader(
+        _Batches(source),
+        batch_size=None,
+        sampler=orders,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        # Forked workers share the cache of photos; others would each be sent a copy.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+    )
+    for batch in loader:
         if isinstance(batch, PestwatchError):
             raise batch
         images, *objects = (part.to(device, non_blocking=True) for part in (batch.images, *batch.objects))

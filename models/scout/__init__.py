@@ -1,0 +1,1 @@
+"""scout: a small, fast detector, the pictures that it trains on, and learning from a teacher."""
