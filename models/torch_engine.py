@@ -1,5 +1,6 @@
 """The `torch` engine, and a detector for any model file."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,12 @@ from torch import Tensor, nn
 
 from ..edge.arrays import Floats, Image
 from ..edge.detector import Detector
-from ..edge.engines import HostEngine
+from ..edge.engines import Engine, HostEngine
 from ..edge.errors import PestwatchError
 from ..edge.model import Model, is_checkpoint
 from .architectures import deployed
 from .checkpoint import load_checkpoint
+from .cuda_engine import TorchCudaEngine
 
 
 def as_network_input(images: Tensor) -> Tensor:
@@ -36,6 +38,16 @@ class TorchEngine(HostEngine):
         return output[0].cpu().numpy()
 
 
+def open_torch_engine(model: Model, network: nn.Module) -> Engine:
+    """On the GPU, in FP16, where PyTorch has one; else on the CPU."""
+    if torch.cuda.is_available():
+        try:
+            return TorchCudaEngine(model, network)
+        except PestwatchError as error:
+            logging.getLogger(__name__).warning("The GPU is not used: %s", error)
+    return TorchEngine(model, network)
+
+
 def open_detector(file: str | Path | None, engine: str = "auto", **settings: Any) -> Detector:
     """A detector for a checkpoint, an Ultralytics `.pt` or an ONNX file. `settings` are `Detector`'s."""
     if file is None or not is_checkpoint(Path(file)):
@@ -44,4 +56,4 @@ def open_detector(file: str | Path | None, engine: str = "auto", **settings: Any
         raise PestwatchError(f"{engine} runs ONNX files; convert: pestwatch export {file} --out model.onnx")
     checkpoint = load_checkpoint(file)
     model = Model(Path(file), checkpoint.manifest)
-    return Detector(model, TorchEngine(model, checkpoint.network), **settings)
+    return Detector(model, open_torch_engine(model, checkpoint.network), **settings)

@@ -15,6 +15,7 @@ from .networks.blocks import Conv
 from .networks.graph import Graph
 
 REMEDY = "export it to ONNX with Ultralytics (`yolo export format=onnx`) and use that file"
+_UNREADABLE = pickle.PickleError, RuntimeError, ValueError, EOFError, AttributeError, LookupError, TypeError
 
 
 class Inert:
@@ -44,7 +45,7 @@ def import_checkpoint(path: Path) -> Imported:
         classes = [str(model.names[number]) for number in range(len(model.names))]
         size = (saved.get("train_args") or {}).get("imgsz", 640)
         weights = _weights(modules)
-    except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError, AttributeError, LookupError) as error:
+    except _UNREADABLE as error:
         raise PestwatchError(f"{path} is damaged or is no Ultralytics checkpoint; {REMEDY}") from error
     for design in _candidates(modules, len(classes)):
         with torch.device("meta"):

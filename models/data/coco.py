@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 from pydantic import BaseModel, ValidationError
 
 from ...edge.errors import PestwatchError
-from .photos import LabelledPhoto, Sheet, read_text
+from .photos import LabelledPhoto, Sheet, class_name, read_text
 
 
 class Image(BaseModel):
@@ -42,7 +42,7 @@ def read_coco(file: Path) -> tuple[list[LabelledPhoto], list[str]]:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"
         raise PestwatchError(f"{file}, {place}: {first['msg']}; it should be COCO JSON") from error
-    names = {category.id: category.name for category in sorted(document.categories, key=lambda c: c.id)}
+    names = {c.id: class_name(c.name) for c in sorted(document.categories, key=lambda c: c.id)}
     sheets = {}
     for number, image in enumerate(document.images):
         where = f"{file}, images.{number}"

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field, NonNegativeFloat, PositiveF
 
 from ...edge.errors import PestwatchError
 from .coco import read_coco
-from .photos import LabelledPhoto, photos_under, read_lines, read_text
+from .photos import LabelledPhoto, class_name, photos_under, read_lines, read_text
 from .splitting import split_by_class
 from .voc import read_voc, xml_under
 from .yolo import read_yolo
@@ -21,7 +21,9 @@ class Description(BaseModel):
 
     path: str | None = None
     train: str | list[str] | None = None
-    val: str | list[str] | None = Field(None, validation_alias=AliasChoices("val", "valid", "validation"))
+    val: str | list[str] | None = Field(
+        default=None, validation_alias=AliasChoices("val", "valid", "validation")
+    )
     test: str | list[str] | None = None
     names: list[str] | dict[int, str] | None = None
     nc: int | None = None
@@ -53,9 +55,9 @@ def load_dataset(path: str | Path) -> Dataset:
         description = _describe(path)
         classes, places = _class_names(description, path), _places_named(description, path)
     else:
-        description = Description()
-        classes = read_lines(path / "classes.txt") if (path / "classes.txt").is_file() else []
-        places = _places_found(path)
+        listed = path / "classes.txt"
+        description = Description(names=read_lines(listed) if listed.is_file() else None)
+        classes, places = _class_names(description, listed), _places_found(path)
 
     splits: dict[str, list[LabelledPhoto]] = {}
     found: dict[str, None] = {}
@@ -99,6 +101,7 @@ def _class_names(description: Description, file: Path) -> list[str]:
         names = [names[number] for number in range(len(names))]
     if description.nc not in (None, len(names)):
         raise PestwatchError(f"{file}: nc is {description.nc}, but there are {len(names)} names; correct one")
+    names = [class_name(name) for name in names]
     if len(set(names)) < len(names):
         raise PestwatchError(f"{file}: two classes share a name; rename one")
     return names
@@ -112,8 +115,8 @@ def _places_named(description: Description, file: Path) -> dict[str, list[Path]]
         for entry in [entries] if isinstance(entries, str) else entries:
             # Roboflow writes ../valid/images for a folder that lies beside the YAML.
             written = _portable(entry)
-            beside = [file.parent / written[3:]] if written.startswith("../") and not description.path else []
-            place = next((p for p in (*beside, *(root / written for root in roots)) if p.exists()), None)
+            tries = [root / form for root in roots for form in (written.removeprefix("../"), written)]
+            place = next((path for path in tries if path.exists()), None)
             if place:
                 places.setdefault(split, []).append(place)
             elif split != "test" and written != "../valid/images":

@@ -1,5 +1,6 @@
 """A photo and its boxes, in one upright frame."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,11 @@ class Sheet:
             corners = np.sort(np.where(mirrored, 1 - corners, corners), 1)
         xyxy = (corners * self._upright).reshape(-1, 4).astype(np.float32)
         return LabelledPhoto(self.path, *self._upright, xyxy, tuple(label for label, _ in boxes))
+
+
+def class_name(text: str) -> str:
+    """One spelling, so that a class labelled on two computers does not become two."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def photos_under(folder: Path) -> list[Path]:

@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 from ...edge.errors import PestwatchError
-from .photos import LabelledPhoto, Sheet, photos_under
+from .photos import LabelledPhoto, Sheet, class_name, photos_under
 
 
 def xml_under(folder: Path) -> list[Path]:
@@ -36,7 +36,7 @@ def _read_file(file: Path, photos: dict[str, list[Path]]) -> LabelledPhoto:
         sheet.declare_size(width, height, str(file))
     for number, item in enumerate(root.findall("object"), 1):
         where = f"{file}, object {number}"
-        if not (name := item.findtext("name", "").strip()):
+        if not (name := class_name(item.findtext("name", ""))):
             raise PestwatchError(f"{where}: <name> is missing; give the class")
         left, top, right, bottom = (
             _number(item, f"bndbox/{side}", where) for side in ("xmin", "ymin", "xmax", "ymax")

@@ -1,7 +1,7 @@
 """A detector's boxes and the true ones, photo by photo."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,14 +30,12 @@ def true_boxes(photos: Sequence[LabelledPhoto], classes: Sequence[str]) -> list[
 
 def detect_all(
     detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
-) -> list[Detections]:
-    found = []
+) -> Iterator[Detections]:
     for result in detector.stream(photo_frame(photo.path) for photo in photos):
         if isinstance(result, Gap):
             raise PestwatchError(result.reason)
-        found.append(result.detections)
         on_photo()
-    return found
+        yield result.detections
 
 
 def candidates(

@@ -77,7 +77,7 @@ def evaluate(
     """Each photo goes through the detector twice: at a low threshold for mAP, and exactly as deployed."""
     classes = len(detector.classes)
     truth = true_boxes(photos, detector.classes)
-    ranked, found = candidates(detector, photos, on_photo), detect_all(detector, photos, on_photo)
+    ranked, found = candidates(detector, photos, on_photo), list(detect_all(detector, photos, on_photo))
     tally = _Tally(truth, found, precision_table(truth, ranked, classes))
     best = best_thresholds(truth, ranked, classes)
     true_counts, found_counts = (

@@ -1,7 +1,6 @@
 """Self-attention blocks of YOLO11 and YOLO12."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .blocks import Conv, LinearConv
@@ -11,9 +10,7 @@ KEY_WIDTH = 32
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Scaled dot-product attention over (batch, heads, tokens, width) tensors."""
-    if query.device.type == "cuda" and not torch.onnx.is_in_onnx_export():
-        return F.scaled_dot_product_attention(query, key, value)
-    # Every engine runs MatMul, Softmax, MatMul, and at these sizes it is the quicker form on a CPU.
+    # Spelled out, since every engine runs MatMul, Softmax, MatMul.
     scores: Tensor = (query * int(query.shape[-1]) ** -0.5) @ key.transpose(-1, -2)
     return scores.softmax(-1) @ value
 

@@ -97,10 +97,10 @@ class RoutedBlock(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        pixels: Tensor = (x + self.position(x)).permute(0, 2, 3, 1)
+        pixels = (x + self.position(x)).permute(0, 2, 3, 1)
         pixels = pixels + self.attention(pixels)
-        pixels = pixels + self.mlp(pixels)
-        return pixels.permute(0, 3, 1, 2)
+        y: Tensor = pixels + self.mlp(pixels)
+        return y.permute(0, 3, 1, 2)
 
 
 class GSConv(nn.Module):
@@ -112,7 +112,7 @@ class GSConv(nn.Module):
         self.depthwise = Conv(outputs // 2, outputs // 2, 5, groups=outputs // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        half = self.dense(x)
+        half: Tensor = self.dense(x)
         return torch.stack([half, self.depthwise(half)], 2).flatten(1, 2)
 
 

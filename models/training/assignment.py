@@ -31,7 +31,7 @@ def assign(objects: Objects, points: Tensor, boxes: Tensor, logits: Tensor, min_
     `points` (2, cells) and `boxes` (batch, 4, cells) are in pixels; `logits` is (batch, classes, cells).
     An object draws its candidates from a box at least `min_side` wide and high.
     """
-    low, high = objects.xyxy.split(2, 1)
+    low, high = objects.xyxy.chunk(2, 1)
     growth = (min_side - (high - low)).clamp(min=0) / 2
     (left, top), (right, bottom) = (low - growth).T[..., None], (high + growth).T[..., None]
     x, y = points

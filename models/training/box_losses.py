@@ -15,11 +15,11 @@ class Pairs:
 
     def __init__(self, predicted: Tensor, true: Tensor) -> None:
         self.corner_error = predicted - true
-        (low, high), (true_low, true_high) = predicted.split(2, 1), true.split(2, 1)
+        (low, high), (true_low, true_high) = predicted.chunk(2, 1), true.chunk(2, 1)
         self.size, self.true_size = (high - low).clamp(min=EPSILON), true_high - true_low
         shared = (high.minimum(true_high) - low.maximum(true_low)).clamp(min=0)
         overlap = _area(shared)
-        self.miss = 1 - overlap / (_area(self.size) + _area(self.true_size) - overlap + EPSILON)
+        self.miss: Tensor = 1 - overlap / (_area(self.size) + _area(self.true_size) - overlap + EPSILON)
         self.offset = (low + high - true_low - true_high) / 2
         self.hull = high.maximum(true_high) - low.minimum(true_low) + EPSILON
         self.distance2 = self.offset.square().sum(1)

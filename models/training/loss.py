@@ -36,15 +36,14 @@ class DetectionLoss(nn.Module):
 
         spread = box.new_zeros(())
         if chosen.shape[1] > 4:
-            low, high = (true / stride).split(2, 1)
+            low, high = (true / stride).chunk(2, 1)
             spread = (quality * distribution_focal(chosen, torch.cat([centre - low, high - centre], 1))).sum()
         return torch.stack([box, classes, spread]) * box.new_tensor(self.weights) / quality.sum().clamp(min=1)
 
     def _box_loss(self, pairs: Pairs, width: int, height: int) -> Tensor:
         if self.box_loss == "mpdiou":
             return mpdiou(pairs, width, height)
-        loss: Tensor = {"ciou": ciou, "eiou": eiou, "siou": siou, "wiou": self.wise}[self.box_loss](pairs)
-        return loss
+        return {"ciou": ciou, "eiou": eiou, "siou": siou, "wiou": self.wise.forward}[self.box_loss](pairs)
 
 
 def _corners(centres: Tensor, distances: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ class Muon(torch.optim.AdamW):
     """
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         kernels = self.param_groups[0]
         rate, momentum = kernels["lr"], kernels["betas"][0]
         for kernel in kernels["params"]:

@@ -57,7 +57,7 @@ class PhotoSource:
         crops = [math.ceil(w * h / self._size**2) if self._cropping else 1 for w, h in self._photos.sizes]
         self._photo_of = np.repeat(np.arange(len(photos)), crops)
 
-        self._kinds = [frozenset(photos[number].labels) for number in self._photo_of]
+        self._kinds = [frozenset(photos[number].labels) for number in self._photo_of.tolist()]
         self._companions: dict[frozenset[str], list[Indices]] = {}
         if self._settings.together is not None:
             groups = [frozenset(group) for group in self._settings.together]

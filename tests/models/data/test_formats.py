@@ -181,6 +181,12 @@ def test_voc_takes_decimals_and_keeps_an_empty_card(tmp_path):
     assert empty.xyxy.shape == (0, 4)
 
 
+def test_one_class_spelled_two_ways_stays_one(tmp_path):
+    spellings = (voc_xml(boxes=[(name, 1, 1, 9, 9)]) for name in ("noctu&#233;lle", " noctue&#769;lle "))
+    voc_photos(tmp_path, *spellings)
+    assert load_dataset(tmp_path).classes == ["noctuélle"]
+
+
 def test_a_bad_voc_field_is_named(tmp_path):
     with pytest.raises(PestwatchError, match=r"0\.xml, object 1: <bndbox/ymin> is 'top'"):
         voc_photos(tmp_path, voc_xml(boxes=[("moth", 1, "top", 60, 15)]))
