@@ -39,7 +39,7 @@ def observation(database: sqlite3.Connection, source: str, starts: Floats, ends:
     waits, seen = _waits(time[usable], card[usable], time[~usable])
     length = waits[:, 1] - waits[:, 0]
     spread = seen & (length <= _SPREAD_UP_TO)
-    seconds = watched + _time_within(waits[spread], starts, ends)
+    seconds = watched + _time_within(_without_overlap(waits[spread]), starts, ends)
     seconds += sum_within(waits[:, 1], length * (seen & ~spread), starts, ends)
     looked = (seconds > 0) | (sum_within(time, usable * 1.0, starts, ends) > 0)
     return Observation(looked, seconds, watched + sum_within(waits[:, 1], length, starts, ends))
@@ -87,17 +87,25 @@ def _waits(time: Floats, card: Floats, blind_times: Floats) -> tuple[Floats, Mas
 
 
 def _time_within(spans: Floats, starts: Floats, ends: Floats) -> Floats:
-    """How much of each period the spans cover. Time that several cover is counted once."""
-    if not len(spans):
-        return np.zeros(len(starts))
+    """How much of the spans lies in each period."""
+
+    def since(times: Floats, moments: Floats) -> Floats:
+        """For each moment, the sum of how long ago each earlier time was."""
+        times, moments = np.sort(times) - starts[0], moments - starts[0]
+        earlier = np.searchsorted(times, moments)
+        total: Floats = earlier * moments - np.append(0, np.cumsum(times))[earlier]
+        return total
+
+    by_start, by_end = (since(spans[:, 0], edges) - since(spans[:, 1], edges) for edges in (starts, ends))
+    within: Floats = np.round(by_end - by_start, 2)
+    return within
+
+
+def _without_overlap(spans: Floats) -> Floats:
+    """Several cards in one folder do not make a day longer."""
     spans = spans[np.argsort(spans[:, 0])]
     reached = np.maximum.accumulate(spans[:, 1])
-    first = np.maximum(spans[:, 0], np.append(-np.inf, reached[:-1]))
-    covered = np.cumsum(reached - first)
-    knots = np.column_stack([first, reached]).ravel()
-    totals = np.column_stack([np.append(0, covered[:-1]), covered]).ravel()
-    within: Floats = np.round(np.interp(ends, knots, totals) - np.interp(starts, knots, totals), 3)
-    return within
+    return np.column_stack([np.maximum(spans[:, 0], np.append(-np.inf, reached)[:-1]), reached])
 
 
 def _array(database: sqlite3.Connection, sql: str, parameters: tuple[object, ...]) -> Floats:

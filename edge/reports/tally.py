@@ -22,7 +22,10 @@ from .periods import DAY, HOUR, By, periods, time_zone
 What = Literal["insects", "zones", "lines"]
 """Catches, visits and numbers present; entries to zones and numbers present in them; crossings of lines."""
 
+PLACE_COLUMNS = {"insects": (), "zones": ("zone",), "lines": ("line", "direction")}
+
 _KINDS = {"insects": ("catch", "visit"), "zones": ("entry",), "lines": ("crossing",)}
+_LONGEST_GRID = 400 * DAY
 _Key = tuple[str, str, str]  # class, place, direction
 _SUMS = "count(*), total(undated), total(doubtful), total(dwell_seconds), count(dwell_seconds)"
 _TALLIED = "events INDEXED BY events_to_tally WHERE NOT withdrawn AND kind = ?1 AND source = ?2"
@@ -76,9 +79,7 @@ class Tally:
     def _rows_of(self, series: Series, starts: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         seen = np.flatnonzero(~np.isnan(series.count))
         count = series.count[seen].round(2) if series.mode == "present" else series.count[seen].astype(int)
-        places = {"insects": {}, "zones": {"zone": series.place}}.get(
-            self.what, {"line": series.place, "direction": series.direction}
-        )
+        places = dict(zip(PLACE_COLUMNS[self.what], (series.place, series.direction), strict=False))
         columns = (
             count.tolist(),
             series.observed_hours[seen].round(6).tolist(),
@@ -115,13 +116,13 @@ def tally(
     source: str | None = None,
     zone: tzinfo | None = None,
 ) -> Tally:
-    """Of the whole periods that reach into start..end. Unless both are given, empty weeks are left out."""
+    """Of the whole periods that reach into start..end. Past a year or so, empty weeks are left out."""
     zone = zone or site_zone(store)
     with store.reading() as database:
         known = select(database, Source, "?1 IS NULL OR source = ?1 ORDER BY source, id", source)
         sources = {found.source: found for found in known}
         low, high = -np.inf if start is None else start, np.inf if end is None else end
-        spans = [(low, high)] if high - low < np.inf else _active_spans(database, list(sources))
+        spans = [(low, high)] if high - low < _LONGEST_GRID else _active_spans(database, list(sources))
         found = periods([(max(a, low), min(b, high)) for a, b in spans if a <= high and b >= low], by, zone)
         starts, ends = np.array([(a, b) for a, b in found if a < high and b > low]).reshape(-1, 2).T
         series = [

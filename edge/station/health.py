@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,14 +56,15 @@ class CameraStatus:
     gaps: int = 0
     _recent: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_RECENT_FRAMES))
 
-    def counted(self, result: Result, now: float) -> None:
+    def counted(self, result: Result, delay_seconds: float | None) -> None:
         self.latest, self.state = result, "counting"
         self.frames += 1
-        self._recent.append((now, now - result.frame.time if result.frame.live else np.nan))
+        self._recent.append((time.monotonic(), np.nan if delay_seconds is None else delay_seconds))
 
-    def snapshot(self, now: float) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, Any]:
         times, delays = np.array(self._recent.copy()).reshape(-1, 2).T
-        times, delays = times[abs(now - times) <= _FPS_SECONDS], delays[delays >= 0]
+        now = time.monotonic()
+        times, delays = times[now - times <= _FPS_SECONDS], delays[delays >= 0]
         span = now - times[0] if len(times) > 1 else 0
         median, worst = (
             np.percentile(1000 * delays, [50, 99]).round(1).tolist() if len(delays) else (None, None)

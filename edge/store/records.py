@@ -120,6 +120,7 @@ class File(NamedTuple):
     """A photo or video that has been counted, wholly or up to a frame."""
 
     owner: str
+    """`mode:camera`. Sources with no name share an owner, so that a renamed folder is still known."""
     digest: str
     stamp: str
     """Path, size and time of change, by which an untouched file is known without reading it."""

@@ -12,6 +12,7 @@ from .database import DamagedStoreError, connect, create, migrate, named_failure
 from .pictures import PICTURE_FOLDERS
 
 _REVISION_LEAP = 10**9  # past any revision or id that a collector has seen and that is now lost
+_OWNERS_NAME = "substr(owner, instr(owner, ':') + 1)"
 _COUNTED = ("cards", "looks", "efforts", "events", "alerts", "photos")
 
 
@@ -86,8 +87,8 @@ def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
                 source = key.removeprefix("path of ")
                 for table in _COUNTED:
                     database.execute(f"DELETE FROM {table} WHERE source = ?", (source,))
-                database.execute("DELETE FROM files WHERE owner IN ('', ?)", (source,))
-                database.execute("DELETE FROM memory WHERE owner IN ('', ?)", (source,))
+                for table in ("files", "memory"):
+                    database.execute(f"DELETE FROM {table} WHERE {_OWNERS_NAME} IN ('', ?)", (source,))
     if broken:
         (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM feed").fetchone()
         leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP

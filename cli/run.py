@@ -1,0 +1,103 @@
+"""`pestwatch run`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..edge.errors import PestwatchError
+from .console import note
+from .options import ENGINE_NAMES, conf_option, model_option, scale_option, tile_option
+from .report import print_tables
+
+if TYPE_CHECKING:
+    from ..edge.station.settings import Settings
+    from ..edge.station.station import Station
+
+_CAMERA_OPTIONS = ("source", "name", "count", "watch", "interval", "max_fps")
+
+
+@click.command("run")
+@click.argument("source", required=False)
+@click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="A station's YAML file.")
+@click.option(
+    "--count",
+    type=click.Choice(["trap", "visits", "present"]),
+    help="New catches on a card (the default for photos), visitors (for video), or how many are in view.",
+)
+@click.option("--store", type=click.Path(path_type=Path), metavar="DIR", help="Default: pestwatch-store.")
+@click.option("--name", help="The camera's or trap's name in reports.")
+@click.option("--watch", is_flag=True, default=None, help="Wait for more files in the folder.")
+@click.option("--interval", metavar="TIME", help="Between a trap camera's photos. Default: 10min.")
+@click.option("--max-fps", type=float, metavar="N", help="Look at no more frames a second than this.")
+@click.option(
+    "--timezone", metavar="ZONE", help="The site's, such as Europe/Madrid. Default: this machine's."
+)
+@model_option
+@click.option("--engine", type=click.Choice([name for name in ENGINE_NAMES if name != "torch"]))
+@conf_option
+@tile_option
+@scale_option
+def command(config: Path | None, **options: Any) -> None:
+    """Count the insects of a camera, video or folder into a store.
+
+    It ends with a video or a folder, and otherwise on Ctrl-C or SIGTERM. Started again, it goes on where it
+    left off, and counts nothing twice.
+    """
+    if (config is None) == (options["source"] is None):
+        raise click.UsageError("Give either a SOURCE or --config.")
+    settings = _settings(config, {name: value for name, value in options.items() if value is not None})
+
+    from ..edge.reports.tally import tally
+    from ..edge.station.station import Station
+
+    with Station(settings) as station:
+        _stop_on_signals(station)
+        counting = ", ".join(f"{status.name} ({status.mode})" for status in station.cameras.values())
+        note(f"Counting {counting} on {station.detector.engine.name}, into {settings.store}.")
+        station.run()
+        print_tables(station.store, tally(station.store), sys.stdout, latest=15)
+        if station.store.damage:
+            raise PestwatchError(station.store.damage)
+        if station.unreadable:
+            raise PestwatchError(f"files that could not be read: {station.unreadable}; the rest are counted")
+
+
+def _settings(config: Path | None, given: dict[str, Any]) -> Settings:
+    """Options outrank the file; those of a camera apply to all of its cameras."""
+    from pydantic import ValidationError
+
+    from ..edge.station.settings import Settings
+    from ..edge.station.settings_file import explain, load_settings
+
+    camera = {name: given.pop(name) for name in _CAMERA_OPTIONS if name in given}
+    try:
+        typed = Settings(cameras=[{"source": "-"} | camera], **given)  # type: ignore[arg-type]
+    except ValidationError as error:
+        place, problem = explain(error)
+        raise click.UsageError(
+            f"--{str(place[-1]).replace('_', '-')}: {problem.partition(': ')[2]}."
+        ) from None
+    if config is None:
+        return typed
+    settings = load_settings(config)
+    if "name" in camera and len(settings.cameras) > 1:
+        raise click.UsageError(f"--name cannot name all the cameras of {config}.")
+    overrides = {name: getattr(typed.cameras[0], name) for name in camera}
+    cameras = tuple(one.model_copy(update=overrides) for one in settings.cameras)
+    return settings.model_copy(update={"cameras": cameras} | {name: getattr(typed, name) for name in given})
+
+
+def _stop_on_signals(station: Station) -> None:
+    """The first signal stores what is in hand; a second ends the process at once."""
+
+    def stop(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        station.stop()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
