@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,12 +10,13 @@ import click
 
 from ..edge.errors import PestwatchError
 from .console import note
+from .dashboard import host_option, port_option
 from .options import ENGINE_NAMES, conf_option, model_option, scale_option, tile_option
 from .report import print_tables
+from .signals import on_stop_signal
 
 if TYPE_CHECKING:
     from ..edge.station.settings import Settings
-    from ..edge.station.station import Station
 
 _CAMERA_OPTIONS = ("source", "name", "count", "watch", "interval", "max_fps")
 
@@ -42,7 +42,12 @@ _CAMERA_OPTIONS = ("source", "name", "count", "watch", "interval", "max_fps")
 @conf_option
 @tile_option
 @scale_option
-def command(config: Path | None, **options: Any) -> None:
+@host_option
+@port_option
+@click.option("--no-dashboard", is_flag=True)
+def command(
+    config: Path | None, host: str | None, port: int | None, no_dashboard: bool, **options: Any
+) -> None:
     """Count the insects of a camera, video or folder into a store.
 
     It ends with a video or a folder, and otherwise on Ctrl-C or SIGTERM. Started again, it goes on where it
@@ -53,13 +58,15 @@ def command(config: Path | None, **options: Any) -> None:
     settings = _settings(config, {name: value for name, value in options.items() if value is not None})
 
     from ..edge.reports.tally import tally
+    from ..edge.station.services import services
     from ..edge.station.station import Station
 
     with Station(settings) as station:
-        _stop_on_signals(station)
+        on_stop_signal(station.stop)
         counting = ", ".join(f"{status.name} ({status.mode})" for status in station.cameras.values())
         note(f"Counting {counting} on {station.detector.engine.name}, into {settings.store}.")
-        station.run()
+        with services(station, None if no_dashboard else settings.dashboard.at(host, port)):
+            station.run()
         print_tables(station.store, tally(station.store), sys.stdout, latest=15)
         if station.store.damage:
             raise PestwatchError(station.store.damage)
@@ -90,14 +97,3 @@ def _settings(config: Path | None, given: dict[str, Any]) -> Settings:
     overrides = {name: getattr(typed.cameras[0], name) for name in camera}
     cameras = tuple(one.model_copy(update=overrides) for one in settings.cameras)
     return settings.model_copy(update={"cameras": cameras} | {name: getattr(typed, name) for name in given})
-
-
-def _stop_on_signals(station: Station) -> None:
-    """The first signal stores what is in hand; a second ends the process at once."""
-
-    def stop(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        station.stop()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)

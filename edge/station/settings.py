@@ -11,7 +11,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from ..counting.regions import Regions
+from ..dashboard.settings import Dashboard
 from ..errors import PestwatchError
+from ..fleet.settings import Mqtt, Webhook
 from ..reports.alerts import Threshold
 from ..reports.periods import time_zone
 from ..store.records import Mode
@@ -69,6 +71,9 @@ class Settings(Section):
     tile: Literal["auto", "off"] | int | None = None
     scale: float | None = Field(None, gt=0, le=16)
     thresholds: tuple[Threshold, ...] = ()
+    dashboard: Dashboard = Dashboard()
+    mqtt: Mqtt | None = None
+    webhook: Webhook | None = None
 
     @field_validator("timezone")
     @classmethod

@@ -1,0 +1,69 @@
+"""`pestwatch collect`."""
+
+import os
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .console import note
+from .dashboard import host_option, port_option
+from .signals import on_stop_signal
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("collect")
+@click.argument("broker")
+@click.option(
+    "--store", type=click.Path(path_type=Path), default="pestwatch-fleet", metavar="DIR", show_default=True
+)
+@click.option("--username", help="The password is taken from PESTWATCH_MQTT_PASSWORD.")
+@click.option(
+    "--ca-file", type=_FILE, help="Who signed the broker's certificate. Default: the system's list."
+)
+@click.option("--cert-file", type=_FILE, help="A client certificate, if the broker wants one.")
+@click.option("--key-file", type=_FILE, help="Its key.")
+@click.option("--topic", default="pestwatch", show_default=True, help="The same as the stations'.")
+@click.option("--timezone", metavar="ZONE", help="For days in reports. Default: this machine's.")
+@host_option
+@port_option
+@click.option("--no-dashboard", is_flag=True)
+def command(
+    store: Path, timezone: str | None, host: str | None, port: int | None, no_dashboard: bool, **mqtt: Any
+) -> None:
+    """Gather every station's counts from BROKER, such as mqtts://host, into one store.
+
+    The dashboard and `pestwatch report` then cover all the stations.
+    """
+    from pydantic import ValidationError
+
+    from ..edge.dashboard.server import serve
+    from ..edge.dashboard.settings import Dashboard
+    from ..edge.dashboard.site import Site
+    from ..edge.fleet.collector import Collector
+    from ..edge.fleet.settings import Mqtt
+    from ..edge.reports.periods import time_zone
+    from ..edge.store.store import Store
+
+    if mqtt["username"]:
+        mqtt["password"] = os.environ.get("PESTWATCH_MQTT_PASSWORD")
+    try:
+        settings = Mqtt(**mqtt)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise click.UsageError(
+            ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")]) + "."
+        ) from None
+    zone, stopping = time_zone(timezone), threading.Event()
+    on_stop_signal(stopping.set)
+    with Store(store, counting=True) as opened, ExitStack() as serving:
+        collector = Collector(opened, settings)
+        opened.set_note("timezone", timezone or opened.note("timezone") or zone.key)
+        note(f"Collecting from {settings.broker}, into {store}.")
+        if not no_dashboard:
+            site = Site(opened, "All stations", stations=collector.stations, faults=collector.faults)
+            note(f"Dashboard: {serving.enter_context(serve(site, Dashboard().at(host, port)))}")
+        collector.run(stopping)

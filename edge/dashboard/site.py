@@ -1,0 +1,33 @@
+"""What a dashboard shows: a store, and whatever is running beside it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..station.health import CameraStatus, Faults
+from ..store.store import Store
+
+
+@dataclass(frozen=True)
+class Site:
+    store: Store
+    name: str
+    cameras: Mapping[str, CameraStatus] = field(default_factory=dict)
+    stations: Callable[[], list[dict[str, Any]]] = list
+    """The health of each station."""
+    faults: Faults = field(default_factory=Faults)
+    """Those of this process."""
+    clock: Callable[[], float] = time.time
+
+    def health(self) -> dict[str, Any]:
+        stations, faults = self.stations(), self.faults.current()
+        ok = not faults and all(station["ok"] for station in stations)
+        if not self.is_collector() and stations:
+            faults = {}  # they are the station's own, and listed there
+        return {"ok": ok, "faults": faults, "stations": stations}
+
+    def is_collector(self) -> bool:
+        return bool(self.store.note("collector"))
