@@ -84,7 +84,11 @@ class ARBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         u = self.separable(x)
-        t = self.bn(torch.cat([branch(u) for branch in self.branches], 1))
+        # On a CPU, PyTorch 2.14 gets the bfloat16 weight gradient of a dilated depthwise convolution wrong.
+        with torch.autocast("cpu", enabled=False):
+            u = u.to(self.reduce.weight.dtype)
+            t = torch.cat([branch(u) for branch in self.branches], 1)
+        t = self.bn(t.to(x.dtype))
         weights = self.eca(t.mean((2, 3))[:, None]).sigmoid()
         y: Tensor = x + self.gate(x).sigmoid() * (self.reduce(t * weights[:, 0, :, None, None]) - x)
         return y

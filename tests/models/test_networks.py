@@ -11,7 +11,7 @@ from torch import nn
 from pestwatch.edge.errors import PestwatchError
 from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.networks.attention import KEY_WIDTH, TurboAttention
-from pestwatch.models.networks.cantaloupe import EMA
+from pestwatch.models.networks.cantaloupe import EMA, ARBlock
 from pestwatch.models.networks.head import Head
 from pestwatch.models.networks.kma import DySample, RoutedAttention, splines
 from pestwatch.models.networks.wsd import SHLT, WMConv
@@ -101,6 +101,17 @@ def test_ema_follows_its_definition():
     u, v = block.norm(z * gates[:, :, :5] * gates[:, :, 5:].mT), block.local(z)
     weight = sum(torch.einsum("bc,bchw->bhw", a.mean((2, 3)).softmax(1), b) for a, b in ((u, v), (v, u)))
     torch.testing.assert_close(block(x), (z * weight[:, None].sigmoid()).view(x.shape))
+
+
+def test_arblock_has_true_gradients_in_mixed_precision():
+    block = ARBlock(16).to(memory_format=torch.channels_last)
+    x, target = (torch.randn(4, 16, 48, 48).contiguous(memory_format=torch.channels_last) for _ in range(2))
+    with torch.autocast("cpu"):
+        mixed = block(x.bfloat16())
+    kernels = [branch.weight for branch in block.branches]
+    gradients = (torch.autograd.grad((y * target).sum(), kernels) for y in (mixed, block(x)))
+    for found, expected in zip(*gradients, strict=True):
+        assert (found - expected).norm() < 0.05 * expected.norm()
 
 
 def test_turbo_attention_stays_within_each_area():
