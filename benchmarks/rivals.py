@@ -3,8 +3,11 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -17,12 +20,11 @@ _MAX_BOXES = 10_000  # Ultralytics stops at 300 by default, which would flatter 
 
 
 def import_ultralytics() -> Any:
-    """With its usage reports and self-installing off, and with every core, which it would not take itself."""
-    os.environ.update(
-        YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", NNCF_CI="1", CI="true"
-    )
+    """With its usage reports and self-installing off, and with every core."""
+    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
-    import_onnxruntime(), import_openvino()
+    import_onnxruntime()
+    import_openvino()
     import ultralytics
 
     return ultralytics
@@ -33,6 +35,8 @@ def ultralytics_export(checkpoint: Path, folder: Path, name: str, **settings: An
     own = folder / name
     if not (done := sorted([*own.glob("*_model"), *own.glob("*.onnx")])):
         own.mkdir(parents=True, exist_ok=True)
+        os.environ.update(CI="true", NNCF_CI="1")  # which keep OpenVINO's converter and NNCF from reporting
+        import_openvino().convert_model = import_module("openvino.tools.ovc").convert_model
         copy = shutil.copyfile(checkpoint, own / checkpoint.name)
         done = [Path(import_ultralytics().YOLO(copy).export(**settings))]
     return done[0]
@@ -42,9 +46,22 @@ def ultralytics_model(file: Path | str) -> Any:
     return import_ultralytics().YOLO(str(file), task="detect")
 
 
+@contextmanager
+def openvino_in_fp32() -> Iterator[None]:
+    """Left alone, a peer's "FP32" OpenVINO model computes in bfloat16 on CPUs that have it."""
+    core = import_openvino().Core
+    compile_model = core.compile_model
+
+    def compile_exactly(self: Any, model: Any, device_name: str, config: dict[str, Any]) -> Any:
+        return compile_model(self, model, "CPU", config | {"INFERENCE_PRECISION_HINT": "f32"})
+
+    with patch.object(core, "compile_model", compile_exactly):
+        yield
+
+
 def ultralytics_boxes(model: Any, source: Path, size: int | tuple[int, int]) -> Iterator[Boxes]:
     for result in model.predict(source, stream=True, imgsz=size, max_det=_MAX_BOXES, verbose=False):
-        yield result.boxes.xyxy.numpy()
+        yield result.boxes.xyxy.cpu().numpy()
 
 
 def sahi_model(file: Path | str) -> Any:

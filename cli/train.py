@@ -26,6 +26,10 @@ _LEAKS_SHOWN = 5
 @click.option("--batch", type=click.IntRange(2), metavar="N", help="Images a step, over all devices.")
 @click.option("--seed", type=click.IntRange(0), metavar="N")
 @click.option("--weights", metavar="FILE", help="Start from the weights of this checkpoint that fit.")
+@click.option(
+    "--teacher", type=Path, metavar="MODEL", help="Learn from this model: --data may be unlabelled."
+)
+@click.option("--teacher-scale", type=float, metavar="X", help="The --scale at which the teacher runs.")
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
 @click.option(
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Any recipe setting: switches.kan=false."
@@ -36,16 +40,21 @@ def command(recipe: str, data: str, out: Path, device: str, changes: tuple[str, 
         raise click.BadParameter(f"'{malformed[0]}' is not KEY=VALUE.", param_hint="--set")
 
     from ..models.data.dataset import load_dataset
+    from ..models.scout.teaching import taught
     from ..models.training.devices import join_team
     from ..models.training.recipe import load_recipe, parse_yaml
     from ..models.training.trainer import Trainer
 
+    teacher, teacher_scale = options.pop("teacher"), options.pop("teacher_scale")
     overrides = {key: parse_yaml(value, key) for key, value in (change.split("=", 1) for change in changes)}
     if options["epochs"]:
         overrides["minutes"] = None
     settings = load_recipe(recipe, overrides | {k: v for k, v in options.items() if v is not None})
-    dataset = load_dataset(data)
     with join_team(device) as team:
+        if teacher:
+            settings, dataset = taught(settings, teacher, teacher_scale, data, out, team)
+        else:
+            dataset = load_dataset(data)
         trainer = Trainer(settings, dataset, out, team)
         if team.leads:
             _describe(dataset)

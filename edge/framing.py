@@ -60,7 +60,7 @@ class Framing:
 
     def pixels(self, frame: Frame, layout: Layout) -> Image:
         """The image that an engine resizes and cuts."""
-        if not frame.is_photo:
+        if not frame.is_photo and (self.tile == "off" or 2 * layout.scaled[0] >= frame.size[0]):
             return frame.picture.render(layout.scaled)
         if self.tile == "off":
             # From full size, as the photos that such a model was trained on, and as Ultralytics does.

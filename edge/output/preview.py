@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_VIDEO_FRAMES = 1 / 30
 
 
 class Preview:
-    """Through Tk, since the OpenCV that suits a device has no windows. A photo stays until a key is pressed."""
+    """Through Tk, since headless OpenCV has no windows. A photo stays until a key is pressed."""
 
     def __init__(self, classes: Sequence[str], on_quit: Callable[[], None]) -> None:
         try:

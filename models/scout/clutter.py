@@ -110,7 +110,7 @@ def _glyph(rng: Generator) -> list[Floats]:
     kind = rng.random()
     if kind < 0.25:  # a colon or a full stop
         heights = (-0.15, 0.3) if kind < 0.18 else (0.4,)
-        return [(rng.normal(0, 0.06), y) + rng.normal(0, 0.035, (2, 2)) for y in heights]
+        return [rng.normal((rng.normal(0, 0.06), y), 0.035, (2, 2)) for y in heights]
     if kind < 0.45:  # a nought, which a thick pen may fill
         angles = np.linspace(0, rng.uniform(5.5, 8), 20) + rng.uniform(0, 6)
         radii = np.array([0.28, 0.5]) * rng.uniform(0.25, 1) * np.exp(rng.normal(0, 0.2, 2))

@@ -1,5 +1,6 @@
 import subprocess
 
+import numpy as np
 import pytest
 from dots import card
 from rtsp import program
@@ -8,6 +9,7 @@ from videos import write_video
 from pestwatch.edge import Detector
 from pestwatch.edge.capture.frame import Gap
 from pestwatch.edge.capture.sources import open_source
+from pestwatch.edge.layout import resize
 
 
 def ffmpeg(*arguments):
@@ -41,3 +43,13 @@ def test_a_video_cut_short_gives_what_it_has_and_then_says_so(tmp_path, suffix):
     *frames, last = open_source(str(path))
     assert 10 < len(frames) < 60
     assert isinstance(last, Gap) and path.name in last.reason
+
+
+@pytest.mark.parametrize(
+    "colours", [[], ["-colorspace", "bt709"], ["-color_range", "pc"], ["-pix_fmt", "yuv444p"]]
+)
+def test_a_frame_decoded_small_has_the_colours_of_the_whole(tmp_path, colours):
+    ffmpeg("-i", write_video(tmp_path / "v.mp4", [card([(100, 40)])]), *colours, tmp_path / "tagged.mp4")
+    (frame,) = open_source(str(tmp_path / "tagged.mp4"))
+    small = resize(frame.picture.render((213, 160)), (213, 160))
+    assert np.abs(small.astype(int) - resize(frame.image, (213, 160))).mean() < 0.5

@@ -6,11 +6,12 @@ import pytest
 
 SCRIPT = """
 import os, sys
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo", "os.fork") and os._exit(9))
+FORBIDDEN = ("socket.connect", "socket.getaddrinfo", "os.fork")
+sys.addaudithook(lambda event, _: event in FORBIDDEN and os._exit(9))
 import numpy
 from pestwatch.edge import Detector
 Detector(sys.argv[1], sys.argv[2])(numpy.zeros((64, 64, 3), "uint8"))
-assert not [name for name in sys.modules if name.startswith(("torch", "openvino_telemetry", "openvino.tools.ovc"))]
+assert not {"torch", "openvino_telemetry", "openvino.tools.ovc"} & set(sys.modules)
 assert sys.argv[2] != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
 

@@ -1,0 +1,60 @@
+"""Contenders on one job, taking turns, so that a drifting machine treats them alike."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from ..edge.arrays import Boxes
+from ..edge.boxes import match
+
+Contender = Callable[[], Iterable[Boxes]]
+"""Does the whole job, and gives each frame's boxes."""
+
+# A small go-between: a child's peak memory starts from that of the process that starts it.
+_WATCHER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(status != 0)
+"""
+
+
+@dataclass(frozen=True)
+class Finish:
+    per_second: float
+    boxes: list[Boxes]
+
+
+def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, Finish]:
+    """The median over the rounds, after one round that loads, compiles and warms up."""
+    boxes = {name: list(run()) for name, run in contenders.items()}
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            start = time.perf_counter()
+            rates[name].append(len(list(run())) / (time.perf_counter() - start))
+    return {name: Finish(median(rates[name]), boxes[name]) for name in contenders}
+
+
+def race_commands(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, tuple[float, float]]:
+    """Each command's median seconds and peak megabytes, from start to exit, after one unmeasured run."""
+    figures: dict[str, list[list[float]]] = {name: [] for name in commands}
+    for _ in range(1 + rounds):
+        for name, command in commands.items():
+            watched = [sys.executable, "-c", _WATCHER, *map(str, command)]
+            figures[name].append(
+                [*map(float, subprocess.run(watched, capture_output=True, check=True).stdout.split())]
+            )
+    return {
+        name: (median(s for s, _ in runs[1:]), median(m for _, m in runs[1:]))
+        for name, runs in figures.items()
+    }
+
+
+def f1(found: Sequence[Boxes], truth: Sequence[Boxes], min_iou: float = 0.5) -> float:
+    matched = sum(len(match(a, b, min_iou)[0]) for a, b in zip(found, truth, strict=True))
+    return 2 * matched / max(sum(map(len, found)) + sum(map(len, truth)), 1)

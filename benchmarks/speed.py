@@ -1,0 +1,128 @@
+"""A model's speed on each engine and precision that runs here, and the papers' protocol."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ..edge.arrays import Image
+from ..edge.engines import ENGINES, open_engine
+from ..edge.errors import PestwatchError
+from ..edge.model import BUNDLED_MODEL, is_checkpoint, load_model
+from .trial import EAGER, Trial
+
+Row = dict[str, Any]
+Precision = Literal["fp32", "fp16", "int8"]
+
+_GPU_ENGINES = ("tensorrt", "cuda")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Paper:
+    model: str
+    baseline: str
+    card: str
+    published: str
+    baseline_published: str = ""
+
+
+PAPERS = (
+    Paper("cantaloupe", "yolo12n-turbo", "RTX 4060", "70.92 FPS (71.43 without C3k2-B); 2.43 M; 6.7 GFLOPs"),
+    Paper("kma", "yolo12n", "RTX 4090", "159 FPS; 2.8 GB; 2.6 M"),
+    Paper("wsd", "yolo11n", "RTX 3090", "112 FPS; 8.9 ms; 211.23 MB peak; a 7.6 MB model", "8.5 ms"),
+)
+
+
+@dataclass(frozen=True)
+class Bench:
+    frame: Image
+    insects: int
+    folder: Path
+    """For the files that it makes."""
+    seconds: float
+    size: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def rows(
+        self, subject: str | None, engines: Sequence[str], precisions: Sequence[Precision]
+    ) -> Iterator[Row]:
+        """With no engines named, each that works; a named one runs or raises. Likewise for precisions."""
+        file = self._file(subject)
+        name = subject or "sticky-cards"
+        if not is_checkpoint(file):
+            own = load_model(file).manifest.precision
+            if self.size or set(precisions) - {own}:
+                raise PestwatchError(
+                    f"{file.name} is {own} at its own size; export others from its checkpoint"
+                )
+            for engine in engines or working_engines(file):
+                yield self._run(name, file, engine, own)
+            return
+
+        from .subjects import converted
+
+        for engine in engines or [*working_engines(BUNDLED_MODEL), "torch"]:
+            if engine == "auto":
+                engine = working_engines(BUNDLED_MODEL)[0]
+            if engine in ("torch", EAGER):
+                yield self._run(name, file, engine, _torch_precision(engine))
+                continue
+            for precision in precisions or _worthwhile_precisions(engine):
+                target: Literal["cpu", "tensorrt"] = "tensorrt" if engine in _GPU_ENGINES else "cpu"
+                exported = converted(file, precision, target, self.frame, self.folder)
+                yield self._run(name, exported, engine, precision)
+
+    def paper_rows(self) -> Iterator[Row]:
+        """Each paper's baseline and model in eager PyTorch, and then on the fastest engine."""
+        fastest = working_engines(BUNDLED_MODEL)[0]
+        if fastest not in _GPU_ENGINES and _torch_precision("torch") == "fp16":
+            fastest = "torch"
+        for paper in PAPERS:
+            for name, figures in ((paper.baseline, paper.baseline_published), (paper.model, paper.published)):
+                for row in self.rows(name, [EAGER, fastest], ["fp16" if fastest in _GPU_ENGINES else "fp32"]):
+                    yield row | {"published": figures, "published_on": paper.card if figures else ""}
+
+    def _file(self, subject: str | None) -> Path:
+        if subject is None:
+            return BUNDLED_MODEL
+        if Path(subject).suffix and not (self.size and is_checkpoint(Path(subject))):
+            return Path(subject)
+        from .subjects import resized, untrained
+
+        if self.size and Path(subject).suffix:
+            return resized(Path(subject), self.size, self.folder)
+        return untrained(subject, self.frame, self.insects, self.size or 640, self.folder)
+
+    def _run(self, name: str, file: Path, engine: str, precision: str) -> Row:
+        _log.info("Timing %s on %s in %s.", name, engine, precision)
+        np.save(self.folder / "frame.npy", self.frame)
+        trial = Trial(str(file), engine, str(self.folder / "frame.npy"), self.seconds, self.settings)
+        return {"model": name, "precision": precision} | trial.run()
+
+
+def working_engines(file: Path) -> list[str]:
+    """Fastest first, and never empty."""
+    model, working = load_model(file), []
+    for name in ENGINES:
+        try:
+            open_engine(model, name).close()
+            working.append(name)
+        except PestwatchError as error:
+            _log.debug("%s", error)
+    return working or ["auto"]  # whose trial then says why none works
+
+
+def _worthwhile_precisions(engine: str) -> list[Precision]:
+    # A CPU computes an FP16 file in FP32, and ONNX Runtime's GPU provider has no INT8 convolution.
+    by_engine: dict[str, list[Precision]] = {"tensorrt": ["fp32", "fp16", "int8"], "cuda": ["fp32", "fp16"]}
+    return by_engine.get(engine, ["fp32", "int8"])
+
+
+def _torch_precision(engine: str) -> Precision:
+    import torch
+
+    return "fp16" if engine == "torch" and torch.cuda.is_available() else "fp32"
