@@ -1,6 +1,5 @@
 """The routes. Each runs on a worker thread, with its parameters checked against a model."""
 
-import json
 import tempfile
 from collections.abc import Callable, Iterator
 from datetime import date
@@ -25,7 +24,7 @@ from ..reports.periods import By
 from ..reports.tally import What, site_zone, tally
 from ..store import review
 from ..store.database import DamagedStoreError, DiskFullError
-from ..store.records import Photo, Source, Verdict
+from ..store.records import Source, Verdict
 from . import figures
 from .dataset import write_dataset
 from .guard import refusal
@@ -82,7 +81,7 @@ class _Picture(_AnySource):
 
 class _Api:
     def __init__(self, site: Site) -> None:
-        self._site, self._store, self._live = site, site.store, LiveView()
+        self._site, self._store, self._live = site, site.store, LiveView(site)
 
     def overview(self, _: _Nothing) -> Any:
         return figures.overview(self._site)
@@ -109,7 +108,12 @@ class _Api:
         ]
 
     def crop(self, asked: _Catch) -> Response:
-        return _jpeg(self._store.pictures.path("crops", asked.id))
+        try:
+            return Response(
+                self._store.pictures.path("crops", asked.id).read_bytes(), media_type="image/jpeg"
+            )
+        except FileNotFoundError:
+            raise HTTPException(404, "the store does not hold that crop") from None
 
     def judge(self, asked: _Review) -> Any:
         review.correct(self._store, asked.id, asked.verdict, asked.label)
@@ -128,19 +132,10 @@ class _Api:
         review.draw_regions(self._store, self._source(asked).source, asked.regions)
         return self.regions(asked)
 
-    def picture(self, asked: _Picture) -> Response:
-        """The camera's last frame, or else the last photo that was kept."""
-        source = self._source(asked)
-        camera = self._site.cameras.get(source.source)
-        if result := camera and camera.latest:
-            snapshot = self._live.snapshot(source.source, result, json.loads(source.classes))
-            version, answer = snapshot.version, Response(snapshot.jpeg, media_type="image/jpeg")
-        elif kept := self._store.records(Photo, "source = ? ORDER BY id DESC LIMIT 1", source.source):
-            version, answer = f"kept-{kept[0].id}", _jpeg(self._store.pictures.path("photos", kept[0].id))
-        else:
+    def picture(self, asked: _Picture) -> Any:
+        if not (picture := self._live.picture(self._source(asked))):
             raise HTTPException(404, "there is no picture yet")
-        answer.headers["Picture-Version"] = version
-        return Response(status_code=204) if version == asked.unless else answer
+        return Response(status_code=204) if picture["version"] == asked.unless else picture
 
     def dataset(self, _: _Nothing) -> Response:
         def chunks(archive: IO[bytes]) -> Iterator[bytes]:
@@ -244,13 +239,6 @@ def _explain(_: Request, error: Exception) -> Response:
             400, f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
         )
     return refusal(503 if isinstance(error, OSError | DiskFullError | DamagedStoreError) else 400, str(error))
-
-
-def _jpeg(path: Path) -> Response:
-    try:
-        return Response(path.read_bytes(), media_type="image/jpeg")
-    except FileNotFoundError:
-        raise HTTPException(404, "the store does not hold that picture") from None
 
 
 def _saved_as(name: str) -> dict[str, str]:

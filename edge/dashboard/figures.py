@@ -39,7 +39,6 @@ def overview(site: Site) -> dict[str, Any]:
                 "name": name,
                 "mode": source.mode,
                 "classes": json.loads(source.classes),
-                "live": name in site.cameras,
                 "last_seen": _last_seen(database, name, zone),
                 "today": _today(today[name]),
                 "card": _card(cards[name], zone) if name in cards and source.mode == "trap" else None,

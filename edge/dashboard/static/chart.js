@@ -2,7 +2,7 @@
 
 import { address, get } from "./api.js";
 import { $, html, show, svg } from "./dom.js";
-import { addDays, clock, day, fullDay, number, sum } from "./format.js";
+import { addDays, byClass, clock, day, dayOfYear, fullDay, number, sum } from "./format.js";
 
 const DAYS = { hour: 2, day: 28, week: 182 };
 const COLOURS = 8;
@@ -50,11 +50,10 @@ function readOut(at) {
   if (at === undefined) {
     const total = sum(layers.map((layer) => sum(layer.count)));
     const text = !observed.includes(true) ? "Nothing observed" : isMean ? "Mean number in view" : `${number(total)} in all`;
-    return show($("readout"), html("b", {}, `${day(starts[0])} to ${fullDay(starts.at(-1))}`), text);
+    return show($("readout"), html("b", {}, `${day(starts[0])} to ${dayOfYear(starts.at(-1))}`), text);
   }
-  const when = { hour: `${fullDay(starts[at])}, ${clock(starts[at])}`, week: `Week of ${fullDay(starts[at])}` };
-  const parts = layers.filter((layer) => layer.count[at]).map((layer) => `${number(layer.count[at])} ${layer.name}`);
-  const text = observed[at] ? parts.join(" · ") || "None" : "Not observed";
+  const when = { hour: `${fullDay(starts[at])}, ${clock(starts[at])}`, week: `Week of ${dayOfYear(starts[at])}` };
+  const text = observed[at] ? byClass(layers.map((layer) => [layer.name, layer.count[at]])) || "None" : "Not observed";
   show($("readout"), html("b", {}, when[by] ?? fullDay(starts[at])), text);
 }
 

@@ -36,8 +36,11 @@ function card(insect) {
   function fill() {
     const rejected = insect.verdict === "rejected";
     const names = () => [...new Set([insect.class, insect.model_class, ...context.classes])];
-    const offer = () => show(select, names().map((name) => option(name)), option("", "Another…"));
     const select = html("select", { "aria-label": "Class", onchange: relabel, onfocus: offer });
+    function offer() {
+      show(select, names().map((name) => option(name)), option("", "Another…"));
+      select.value = insect.class;
+    }
     offer();
     const details = [`${Math.round(100 * insect.score)}%`, insect.dwell_seconds !== null && duration(insect.dwell_seconds)];
     element.className = rejected ? "catch rejected" : "catch";

@@ -1,36 +1,42 @@
 // The live view. It asks for a picture only when it has shown the last, and only while it can be seen.
 
 import { address, patience, post, request } from "./api.js";
-import { $, ask, toast } from "./dom.js";
-import { moment } from "./format.js";
+import { $, ask, show, svg, toast } from "./dom.js";
+import { byClass, moment } from "./format.js";
 import { showRegions } from "./regions.js";
 
 const QUICKEST_MS = 160;
 const SLOWEST_MS = 3000;
 
 let source;
-let version = null;
+let version;
 let pause = QUICKEST_MS;
 let inView = true;
 let timer;
 let busy = false;
 
-function setPicture(blob) {
-  URL.revokeObjectURL($("picture").src);
-  if (blob) $("picture").src = URL.createObjectURL(blob);
-  $("stage").hidden = !blob;
-  $("no-picture").hidden = Boolean(blob);
+function setPicture(picture) {
+  version = picture?.version;
+  $("stage").hidden = !picture;
+  $("no-picture").hidden = Boolean(picture);
+  $("picture-note").textContent = picture ? moment(picture.time) : "";
+  if (!picture) return show($("in-view"));
+  const { width, height, detections } = picture;
+  $("picture").src = `data:image/jpeg;base64,${picture.jpeg}`;
+  $("stage").style.setProperty("--aspect", width / height);
+  $("boxes").setAttribute("viewBox", `0 0 ${width} ${height}`);
+  const box = ({ class: name, xyxy: [x, y, right, bottom] }) =>
+    svg("rect", { x, y, width: right - x, height: bottom - y }, svg("title", {}, name));
+  show($("boxes"), detections.map(box));
+  show($("in-view"), `In this picture: ${byClass(detections.map((each) => [each.class, 1])) || "none"}`);
 }
 
 async function fetchPicture() {
   const name = source.name;
   const response = await request(address("picture", { source: name, unless: version }), patience());
-  const blob = response.status === 200 && (await response.blob());
-  if (blob && name === source?.name) {
-    version = response.headers.get("Picture-Version");
-    setPicture(blob);
-  }
-  return Boolean(blob);
+  const picture = response.status === 200 && (await response.json());
+  if (picture && name === source?.name) setPicture(picture);
+  return Boolean(picture);
 }
 
 async function watch() {
@@ -51,17 +57,14 @@ export async function showPicture(overview, chosen) {
   $("view").hidden = !source || overview.collector;
   if ($("view").hidden) return;
   $("change-card").hidden = source.mode !== "trap";
-  const isKept = !source.live || version?.startsWith("kept");
-  $("picture-note").textContent = isKept ? "the last that was kept" : source.last_seen ? moment(source.last_seen) : "";
   if (isNew) {
-    [version, pause] = [null, QUICKEST_MS];
+    pause = QUICKEST_MS;
     setPicture(null);
     watch();
   }
   await showRegions(source, isNew);
 }
 
-$("picture").onload = ({ target }) => $("stage").style.setProperty("--aspect", target.naturalWidth / target.naturalHeight);
 $("change-card").onclick = async () => {
   const name = source.name;
   if (await ask(`A new card in ${name}?`, "The next photo starts a new card. The old card's counts are kept.", "Start a new card")) {

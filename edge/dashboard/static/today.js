@@ -1,7 +1,7 @@
 // Today's counts against the thresholds, the list of sources, and alerts.
 
 import { $, html, show } from "./dom.js";
-import { day, moment, number, sum } from "./format.js";
+import { byClass, day, moment, number, sum } from "./format.js";
 
 const HEADINGS = { trap: "New catches today", visits: "Visits today", present: "In view today, on average" };
 const MOST_BANNERS = 3;
@@ -18,12 +18,7 @@ const note = (text) => html("p", { class: "note" }, text);
 function todayTile(mode, sources) {
   const seen = sources.filter((source) => source.today);
   if (!seen.length) return tile(HEADINGS[mode], "–", note("Not observed today"));
-  const byClass = new Map();
-  for (const [name, count] of seen.flatMap((source) => Object.entries(source.today))) {
-    if (count) byClass.set(name, (byClass.get(name) ?? 0) + count);
-  }
-  const classes = [...byClass].sort((a, b) => b[1] - a[1]).map(([name, count]) => `${number(count)} ${name}`);
-  const text = classes.slice(0, 4).join(" · ") + (classes.length > 4 ? " …" : "");
+  const text = byClass(seen.flatMap((source) => Object.entries(source.today)));
   return tile(HEADINGS[mode], number(sum(seen.map(total))), note(text || "None so far"));
 }
 
@@ -79,7 +74,7 @@ export function showToday(overview, source, choose) {
 
 export function showBanners(overview, source, faults) {
   const warnings = (source ? [source] : overview.sources).flatMap((each) => [
-    ...each.thresholds.filter(isOver).map(({ rule }) => `${each.name} has reached ${rule}.`),
+    ...each.thresholds.filter(isOver).map(({ rule }) => `${each.name} has reached its threshold of ${rule}.`),
     ...(each.card?.saturated ? [`The card of ${each.name} is nearly full. Change it soon.`] : []),
   ]);
   const banners = (texts, kind) => {
