@@ -34,6 +34,8 @@ class Manifest:
     context: int | None = None
     """Input pixels around an insect that decide its box. None where attention spans the whole input."""
     precision: str = "fp32"
+    target: str = ""
+    """What INT8 is laid out for: `cpu` or `tensorrt`."""
     architecture: str = ""
     origin: str = ""
     licence: str = ""

@@ -52,13 +52,21 @@ def is_checkpoint(path: Path) -> bool:
     return path.suffix.lower() in (".pt", ".safetensors")
 
 
+def is_engine_file(path: Path) -> bool:
+    return path.suffix.lower() == ".engine"
+
+
 def load_model(file: str | os.PathLike[str] | None = None) -> Model:
-    """Describe an ONNX file; by default, the bundled sticky-card model."""
+    """Describe an ONNX file or a TensorRT engine; by default, the bundled sticky-card model."""
     path = BUNDLED_MODEL if file is None else Path(file)
     if not path.is_file():
         raise PestwatchError(f"{path}: no such model file; give the path of an ONNX file")
     if is_checkpoint(path):
         raise PestwatchError(f"{path} is a checkpoint; convert it: pestwatch export {path} --out model.onnx")
+    if is_engine_file(path):
+        from .gpu.tensorrt import describe_engine_file
+
+        return describe_engine_file(path)
 
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]

@@ -11,46 +11,72 @@ import onnx
 from onnx import TensorProto, helper
 
 from ..edge.arrays import Floats, Image
-from ..edge.engines import open_cpu_engine
+from ..edge.engines import HostEngine, open_cpu_engine
 from ..edge.model import Model
 from .graph import Graph
+
+_DOUBT_IN_CELLS = 20  # a class seen in few cells is shifted by less than they suggest
 
 
 @dataclass(frozen=True)
 class Statistics:
-    low: float
-    high: float
-    channel_means: Floats
+    """Each a value for every channel."""
+
+    lows: Floats
+    highs: Floats
+    means: Floats
 
 
 def observe(
     graph: Graph, tensors: Sequence[str], inputs: Iterable[Image], model: Model
 ) -> dict[str, Statistics]:
     """Statistics of four-dimensional tensors. `model` says how the graph is fed."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "probe.onnx")
-        onnx.save(_probe(graph, tensors), path)
-        engine = open_cpu_engine(replace(model, path=path))
-        rows = np.stack([engine.infer(tile, False) for tile in inputs])
+    engine = _engine_for(_probe(graph, tensors), model)
+    rows = np.stack([engine.infer(tile, False) for tile in inputs])
     statistics = {}
     for tensor in tensors:
         channels = int(rows[0, 0])
-        mine, rows = rows[:, 1 : channels + 3], rows[:, channels + 3 :]
+        mine, rows = rows[:, 1 : 3 * channels + 1], rows[:, 3 * channels + 1 :]
+        lows, highs, means = np.split(mine, 3, axis=1)
         # The extremes, not a percentile: insects are a few cells in thousands, and clipping would hit them.
-        statistics[tensor] = Statistics(float(mine[:, 0].min()), float(mine[:, 1].max()), mine[:, 2:].mean(0))
+        statistics[tensor] = Statistics(lows.min(axis=0), highs.max(axis=0), means.mean(axis=0))
     return statistics
 
 
+def score_offsets(
+    original: Graph, quantized: Graph, inputs: Iterable[Image], model: Model, target: str
+) -> Floats:
+    """For each class, how far rounding lowered the logits of the cells that are near its threshold."""
+    targeted = replace(model, manifest=replace(model.manifest, target=target))
+    engines = _engine_for(original.to_model(), model), _engine_for(quantized.to_model(), targeted)
+    thresholds = np.array(model.manifest.class_thresholds)[:, None]
+    total, cells = np.zeros((2, len(thresholds)))
+    for tile in inputs:
+        scores = np.clip([engine.infer(tile, False)[4:] for engine in engines], 1e-6, 1 - 1e-6)
+        near = (scores.min(axis=0) > thresholds / 2) & (scores.max(axis=0) < (1 + thresholds) / 2)
+        before, after = np.log(scores / (1 - scores))
+        total += ((before - after) * near).sum(axis=1)
+        cells += near.sum(axis=1)
+    offsets: Floats = total / (cells + _DOUBT_IN_CELLS)
+    return offsets
+
+
+def _engine_for(proto: onnx.ModelProto, model: Model) -> HostEngine:
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(proto, Path(folder, "draft.onnx"))
+        return open_cpu_engine(replace(model, path=Path(folder, "draft.onnx")))
+
+
 def _probe(original: Graph, tensors: Sequence[str]) -> onnx.ModelProto:
-    """A model whose output is one row. For each tensor: its channel count, extremes and channel means."""
+    """A model whose output is one row. For each tensor: the channel count, then the statistics."""
     graph = copy.deepcopy(original)
     row = graph.constant([1, -1])
     parts = []
     for tensor in tensors:
-        means = graph.add("GlobalAveragePool", [tensor])
-        means = graph.add("Gather", [means, graph.constant(np.int64(0))])
-        count = graph.add("Cast", [graph.add("Size", [means])], to=TensorProto.FLOAT)
-        extremes = [graph.add(kind, [tensor]) for kind in ("ReduceMin", "ReduceMax")]
-        parts += [graph.add("Reshape", [part, row]) for part in (count, *extremes, means)]
+        count = graph.add("Gather", [graph.add("Shape", [tensor]), graph.constant([1])])
+        count = graph.add("Cast", [count], to=TensorProto.FLOAT)
+        # Over the batch too, into which some blocks fold groups of channels.
+        pooled = [graph.reduce(kind, tensor, [0, 2, 3]) for kind in ("ReduceMin", "ReduceMax", "ReduceMean")]
+        parts += [graph.add("Reshape", [part, row]) for part in (count, *pooled)]
     graph.output = helper.make_tensor_value_info(graph.add("Concat", parts, axis=1), TensorProto.FLOAT, None)
     return graph.to_model()

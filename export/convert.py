@@ -25,6 +25,7 @@ def convert(
     precision: Precision = "fp32",
     target: Target = "cpu",
     calibration: Iterable[Image] = (),
+    float_share: float = 0.0,
 ) -> onnx.ModelProto:
     """An FP32 graph, which `model` describes, as one that takes bytes and carries its manifest. Unproved."""
     graph = Graph(proto, QDQ_OPSET if (precision, target) == ("int8", "tensorrt") else OPSET)
@@ -35,9 +36,10 @@ def convert(
         shape = [model.fixed_batch or "batch", 4 + len(model.manifest.classes), "anchors"]
         graph.output = helper.make_tensor_value_info(graph.output.name, TensorProto.FLOAT, shape)
     if precision == "int8":
-        quantize(graph, target, calibration, replace(model, input_type="uint8"))
+        quantize(graph, target, calibration, replace(model, input_type="uint8"), float_share)
     if precision == "fp16" or (precision, target) == ("int8", "tensorrt"):
         halve(graph)
     converted = graph.to_model()
-    helper.set_model_props(converted, {MANIFEST_KEY: replace(model.manifest, precision=precision).to_json()})
+    manifest = replace(model.manifest, precision=precision, target=target if precision == "int8" else "")
+    helper.set_model_props(converted, {MANIFEST_KEY: manifest.to_json()})
     return converted

@@ -1,38 +1,46 @@
 """An export from start to finish: convert, prove, and only then write."""
 
 import itertools
+import logging
 import os
-from collections.abc import Callable, Iterator
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import onnx
 
-from ..edge.arrays import Image
 from ..edge.capture.frame import Frame, Picture
 from ..edge.capture.photo import photo_frame
 from ..edge.detector import Detector
 from ..edge.drift import LIMITS, drawn_card, measure_drift
-from ..edge.engines import HostEngine, open_cpu_engine
+from ..edge.engines import open_cpu_engine
 from ..edge.errors import PestwatchError
 from ..edge.files import atomic_path
 from ..edge.framing import Framing
+from ..edge.gpu.tensorrt import TensorRtEngine, open_tensorrt
 from ..edge.manifest import Tile
-from ..edge.model import Model, load_model
+from ..edge.model import is_engine_file, load_model
 from .convert import Precision, convert
 from .int8 import Target
-from .photos import Photos, find_photos, network_inputs
+from .photos import NetworkInputs, Photos, find_photos
 from .proof import TOLERANCES, Proof, compare
-from .source import load_source
+from .source import Source, load_source
 
 Format = Literal["onnx", "tensorrt"]
 
+_FLOAT_SHARES = (0.0, 0.1, 0.3)  # INT8 is tried with more and more of its first layers left in floats
 _REMEDIES = {
     "int8": "use --precision fp16, or calibrate on photos that show the insects",
     "fp16": "use --precision fp32",
     "fp32": "no precision is finer, so run the source as it is",
 }
+
+_log = logging.getLogger(__name__)
 
 
 class DriftError(PestwatchError):
@@ -70,55 +78,70 @@ def export_model(
     model, out = Path(model), Path(out)
     _check_request(model, out, precision, data is not None, target, format)
     if format == "tensorrt":
-        from ..edge.gpu.tensorrt import open_tensorrt
-
         open_tensorrt()  # before any long work
     photos = Photos([], []) if data is None else find_photos(Path(data))
-    source = load_source(model, size, tile, scale)
-    framing = Framing.choose(source.model)
-    side = source.model.manifest.size
-    frames = [*map(photo_frame, photos.proof)] or [
-        Frame("card", 0, 0.0, Picture.of(drawn_card((side, side))))
-    ]
-
-    def calibration() -> Iterator[Image]:
-        for done, photo in enumerate(photos.calibration):
-            on_progress(done / len(photos.calibration), "Calibrating")
-            yield from network_inputs(photo, framing, len(photos.calibration))
-
+    job = _Job(load_source(model, size, tile, scale), photos, on_progress)
     target = target or ("tensorrt" if format == "tensorrt" else "cpu")
-    converted = convert(source.proto, source.model, precision, target, calibration())
-    done, total = itertools.count(1), 2 * (len(frames) + len(photos.labelled))
-    with atomic_path(out) as partial:
-        onnx.save_model(converted, partial, format="protobuf") if format == "onnx" else None
-        written = load_model(partial)
-        # An engine has one shape, and the source must see the same inputs.
-        reference = source.open_engine(source.model)
-        with Detector(written, open_cpu_engine(written)) as exported:
+    for float_share in _FLOAT_SHARES if precision == "int8" else (0.0,):
+        if float_share:
+            _log.info("Trying again with the first %.0f%% of the convolutions in floats.", 100 * float_share)
+        converted = convert(
+            job.source.proto, job.source.model, precision, target, job.calibration, float_share
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder, f"{out.stem}.onnx")
+            onnx.save_model(converted, draft)
+            proof, faults = job.prove(job.build_engine(draft) if format == "tensorrt" else draft)
+            if not faults:
+                with atomic_path(out) as partial:
+                    shutil.copyfile(draft.with_suffix(out.suffix.lower()), partial)
+                return proof
+    raise DriftError(precision, faults, proof)
+
+
+class _Job:
+    def __init__(self, source: Source, photos: Photos, on_progress: Callable[[float, str], None]) -> None:
+        self.source, self._photos, self._on_progress = source, photos, on_progress
+        self._framing = Framing.choose(source.model)
+        self.calibration = NetworkInputs(photos.calibration, self._framing, on_progress)
+        self._card = drawn_card(source.model.fixed_shape or (source.model.manifest.size,) * 2)
+        self._frames = [*map(photo_frame, photos.proof)] or [Frame("card", 0, 0.0, Picture.of(self._card))]
+
+    def build_engine(self, draft: Path) -> Path:
+        """An engine file has one shape: that of most of the photos."""
+        shapes = Counter(self._framing.layout(frame.size).shape for frame in self._frames)
+        with closing(TensorRtEngine(load_model(draft))) as engine:
+            draft.with_suffix(".engine").write_bytes(engine.engine_file(shapes.most_common(1)[0][0]))
+        return draft.with_suffix(".engine")
+
+    def prove(self, draft: Path) -> tuple[Proof, list[str]]:
+        """The proof, and how the draft falls short of its tolerance."""
+        written, photos = load_model(draft), self._photos
+        precision = written.manifest.precision
+        reference = self.source.open_engine(self.source.model)
+        source = Detector(replace(self.source.model, fixed_shape=written.fixed_shape), reference)
+        done, total = itertools.count(1), 2 * (len(self._frames) + len(photos.labelled))
+        with Detector(written, "tensorrt" if is_engine_file(draft) else open_cpu_engine(written)) as export:
             proof = compare(
-                Detector(replace(source.model, fixed_shape=written.fixed_shape), reference),
-                exported,
-                frames,
+                source,
+                export,
+                self._frames,
                 photos.labelled,
                 TOLERANCES[precision],
-                lambda: on_progress(next(done) / total, "Proving"),
+                lambda: self._on_progress(next(done) / total, "Proving"),
             )
-            faults = proof.faults(TOLERANCES[precision])
-            if not faults and not any(agreement.source_count for agreement in proof.classes):
-                faults = _faults_without_boxes(written, reference, exported.engine)
-        if faults:
-            raise DriftError(precision, faults, proof)
-    return proof
-
-
-def _faults_without_boxes(model: Model, reference: HostEngine, engine: HostEngine) -> list[str]:
-    """Two counts of nothing prove nothing, so the raw outputs are compared."""
-    precision = model.manifest.precision
-    if precision == "int8":
-        return ["cannot be proved on photos in which the source finds nothing"]
-    card = drawn_card(model.fixed_shape or (model.manifest.size, model.manifest.size))
-    drift = measure_drift(reference.infer(card, False), engine.infer(card, False), model.output_layout)
-    return [] if drift.is_within(LIMITS[precision]) else [f"moves {drift}"]
+        faults = proof.faults(TOLERANCES[precision])
+        if faults or any(agreement.source_count for agreement in proof.classes):
+            return proof, faults
+        # Two counts of nothing prove nothing. Raw outputs can stand in for them, unless INT8 blurs those too.
+        if precision == "int8":
+            raise PestwatchError(
+                "the model finds nothing in the photos, so INT8 cannot be proved; "
+                "give photos that show the insects, or use --precision fp16"
+            )
+        output = open_cpu_engine(load_model(draft.with_suffix(".onnx"))).infer(self._card, False)
+        drift = measure_drift(reference.infer(self._card, False), output, written.output_layout)
+        return proof, [] if drift.is_within(LIMITS[precision]) else [f"moves {drift}"]
 
 
 def _check_request(

@@ -44,6 +44,11 @@ class Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
+    def reduce(self, kind: str, tensor: str, axes: list[int]) -> str:
+        if self.opset < 18:
+            return self.add(kind, [tensor], axes=axes)
+        return self.add(kind, [tensor, self.constant(axes)])
+
     def constant(self, value: Any, hint: str = "constant") -> str:
         name = self.new_name(hint)
         self.constants[name] = np.asarray(value)

@@ -1,5 +1,6 @@
 """INT8 as Q/DQ pairs, placed so that engines keep maps in bytes from one convolution to the next."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -7,8 +8,10 @@ import numpy as np
 from onnx import NodeProto
 
 from ..edge.arrays import Floats, Image
+from ..edge.decode import OutputLayout
+from ..edge.errors import PestwatchError
 from ..edge.model import Model
-from .calibration import observe
+from .calibration import Statistics, observe, score_offsets
 from .graph import Graph, attribute, replace_input
 from .rewrites import PIXELS, is_convolution, weights_of
 
@@ -19,32 +22,73 @@ _LARGEST_WEIGHT = {"cpu": 64, "tensorrt": 127}
 _POOLS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean")
 
 
-def quantize(graph: Graph, target: Target, inputs: Iterable[Image], model: Model) -> None:
-    """Put the convolutions in INT8, with scales that fit `inputs`. `model` says how the graph is fed.
+def quantize(graph: Graph, target: Target, inputs: Iterable[Image], model: Model, float_share: float) -> None:
+    """Put the convolutions in INT8, with scales that fit `inputs`, which are gone through twice.
 
     Attention, normalisation, gates on pooled maps, the towers' outputs and all coordinates stay in floats.
+    So does the first `float_share` of the convolutions, whose rounding every later layer inherits.
     """
+    original = copy.deepcopy(graph)
     kept = _pooled_tensors(graph)
     if target == "tensorrt":  # a pixel does not fit a signed byte
         kept.add(PIXELS)
     convolutions = [n for n in graph.body() if is_convolution(graph, n) and n.input[0] not in kept]
+    del convolutions[: int(float_share * len(convolutions))]
+    if not convolutions:
+        raise PestwatchError(f"{model.path} has no convolution that can run in INT8; use --precision fp16")
     producers = graph.producers()
-    groups = _scale_groups([conv.input[0] for conv in convolutions], producers)
+    read = list(dict.fromkeys(conv.input[0] for conv in convolutions))
+    groups = _scale_groups(read, producers)
     statistics = observe(graph, list(groups), inputs, model)
+    # Not after ReLU nor for TensorRT, where one more node would keep a convolution from being fused.
+    for tensor in read if target == "cpu" else ():
+        readers = graph.readers(tensor)
+        if producers[tensor].op_type == "Mul" and all(reader in convolutions for reader in readers):
+            statistics[tensor] = _even_out_channels(graph, producers[tensor], readers, statistics[tensor])
     for conv in convolutions:
-        _quantize_weights(graph, conv, _LARGEST_WEIGHT[target], statistics[conv.input[0]].channel_means)
-    for tensor, group in groups.items():
-        # CPU engines carry a scale through such a node, and would run a second pair as a pass of its own.
-        if target == "cpu" and _only_moves_values(producers[tensor]):
-            continue
-        low = min(0.0, *(statistics[member].low for member in group))
-        high = 1.0 if tensor == PIXELS else max(1e-6, *(statistics[member].high for member in group))
+        _quantize_weights(graph, conv, _LARGEST_WEIGHT[target], statistics[conv.input[0]].means)
+    # TensorRT moves a pair from a convolution's input back to where the values are made. CPU engines carry
+    # a scale forward from there, and would run a second pair as a pass of its own.
+    made = [tensor for tensor in groups if not _only_moves_values(producers[tensor])]
+    for tensor in made if target == "cpu" else read:
+        group = groups[tensor]
+        low = min(0.0, *(float(statistics[member].lows.min()) for member in group))
+        high = (
+            1.0
+            if tensor == PIXELS
+            else max(1e-6, *(float(statistics[member].highs.max()) for member in group))
+        )
         grid = [graph.constant(value, f"{tensor}~grid") for value in _scale_and_zero(low, high, target)]
         readers = graph.readers(tensor)
         restored = graph.add("DequantizeLinear", [graph.add("QuantizeLinear", [tensor, *grid]), *grid])
         for reader in readers:
             replace_input(reader, tensor, restored)
     graph.tidy()
+    # Rounding leaves the scores a little high or low as a whole, which would move every count.
+    last = producers[graph.output.name]
+    sigmoid = producers.get(last.input[-1]) if last.op_type == "Concat" else None
+    if sigmoid and sigmoid.op_type == "Sigmoid" and model.output_layout is OutputLayout.CHANNELS:
+        offsets = score_offsets(original, graph, inputs, model, target).astype(np.float32)
+        sigmoid.input[0] = graph.add("Add", [sigmoid.input[0], graph.constant(offsets[:, None])])
+        graph.tidy()
+
+
+def _even_out_channels(
+    graph: Graph, silu: NodeProto, readers: list[NodeProto], seen: Statistics
+) -> Statistics:
+    """Amplify a map's quiet channels, so that they get more of its 256 levels, and undo it in the weights."""
+    spans = np.maximum(seen.highs - seen.lows, 1e-6)
+    gains = (np.minimum(spans.max() / spans, 16) ** 0.75).astype(
+        np.float32
+    )  # partly: the weights are coarse too
+    tensor, silu.output[0] = silu.output[0], graph.new_name(f"{silu.output[0]}~plain")
+    graph.add("Mul", [silu.output[0], graph.constant(gains[:, None, None])])
+    graph.nodes[-1].output[0] = tensor
+    for conv in readers:
+        weight, groups = graph.constants[conv.input[1]], attribute(conv, "group", 1)
+        grouped = weight.reshape(groups, -1, *weight.shape[1:]) / gains.reshape(groups, 1, -1, 1, 1)
+        conv.input[1] = graph.constant(grouped.reshape(weight.shape), conv.input[1])
+    return Statistics(seen.lows * gains, seen.highs * gains, seen.means * gains)
 
 
 def _scale_and_zero(low: float, high: float, target: Target) -> tuple[np.float32, np.integer[Any]]:
@@ -99,7 +143,7 @@ def _quantize_weights(graph: Graph, conv: NodeProto, largest: int, input_means: 
     weight, bias = weights_of(graph, conv)
     scale = np.maximum(np.abs(weight).max(axis=(1, 2, 3)), 1e-4) / largest  # the floor fits half precision
     steps = weight / scale[:, None, None, None]
-    rounded = np.round(steps)
+    rounded = np.clip(_round_kernels(steps), -largest, largest)
     # Rounding shifts each output's mean, which the bias takes back.
     groups = attribute(conv, "group", 1)
     error = ((rounded - steps).sum(axis=(2, 3)) * scale[:, None]).reshape(groups, -1, weight.shape[1])
@@ -110,3 +154,12 @@ def _quantize_weights(graph: Graph, conv: NodeProto, largest: int, input_means: 
         graph.add("DequantizeLinear", [graph.constant(part, name) for part in parts], axis=0),
         graph.constant((bias - shift).astype(np.float32), f"{name}~bias"),  # TensorRT refuses an integer one
     ]
+
+
+def _round_kernels(steps: Floats) -> Floats:
+    """Round so that each kernel keeps its sum. Neighbouring pixels are alike, so its errors then cancel."""
+    taps = steps.reshape(*steps.shape[:2], -1)
+    floor = np.floor(taps)
+    rank = np.argsort(np.argsort(floor - taps, axis=2), axis=2)
+    rounded: Floats = floor + (rank < np.round((taps - floor).sum(axis=2, keepdims=True)))
+    return rounded.reshape(steps.shape)

@@ -1,6 +1,6 @@
 """The user's photos: some to calibrate on, and others to prove the export on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -41,11 +41,21 @@ def find_photos(data: Path) -> Photos:
     return Photos(_spread(files[::2]), _spread(files[1::2] or files))
 
 
-def network_inputs(path: Path, framing: Framing, photo_count: int) -> list[Image]:
-    """The letterbox or tiles that an engine would see of a photo: its share of them, if there are many."""
-    frame = photo_frame(path)
-    layout = framing.layout(frame.size)
-    return _spread(inputs(framing.pixels(frame, layout), layout), _MOST_INPUTS // photo_count)
+@dataclass(frozen=True)
+class NetworkInputs:
+    """The letterboxes or tiles that an engine would see of the photos. They are cut anew at each pass."""
+
+    photos: Sequence[Path]
+    framing: Framing
+    on_progress: Callable[[float, str], None]
+
+    def __iter__(self) -> Iterator[Image]:
+        for done, frame in enumerate(map(photo_frame, self.photos)):
+            self.on_progress(done / len(self.photos), "Calibrating")
+            layout = self.framing.layout(frame.size)
+            yield from _spread(
+                inputs(self.framing.pixels(frame, layout), layout), _MOST_INPUTS // len(self.photos)
+            )
 
 
 def _spread(items: Sequence[Item], most: int = MOST_PHOTOS) -> list[Item]:

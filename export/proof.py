@@ -34,7 +34,7 @@ class Tolerance:
 TOLERANCES = {
     "fp32": Tolerance(score=0.005, share=0.002, box_iou=0.99, map50=0.002),
     "fp16": Tolerance(score=0.02, share=0.01, box_iou=0.98, map50=0.005),
-    "int8": Tolerance(score=0.1, share=0.05, box_iou=0.85, map50=0.02),
+    "int8": Tolerance(score=0.1, share=0.05, box_iou=0.85, map50=0.01),
 }
 
 
@@ -80,7 +80,7 @@ class Proof:
     export: Figures
 
     def faults(self, tolerance: Tolerance) -> list[str]:
-        faults = [fault for agreement in self.classes for fault in agreement.faults(tolerance)]
+        faults = [fault for each in self.classes for fault in each.faults(tolerance)]
         before, after = self.source.map50, self.export.map50
         if before is not None and after is not None and before - after > tolerance.map50:
             faults.append(f"lowers mAP50 from {before:.3f} to {after:.3f}")
@@ -106,7 +106,7 @@ def compare(
             found[-1].append(detector.detect(frame))
             on_photo()
     classes = [
-        _agreement(
+        agreement(
             name, thresholds[number], *([boxes[boxes.class_id == number] for boxes in side] for side in found)
         )
         for number, name in enumerate(source.classes)
@@ -116,7 +116,7 @@ def compare(
     )
 
 
-def _agreement(
+def agreement(
     name: str, threshold: float, source: Sequence[Detections], export: Sequence[Detections]
 ) -> ClassAgreement:
     forth, back = (

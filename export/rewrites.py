@@ -25,7 +25,7 @@ def take_bytes(graph: Graph) -> None:
     readers = graph.readers(name)
     graph.input = helper.make_tensor_value_info(name, TensorProto.UINT8, [batch, height, width, 3])
     # TensorRT allows nothing but a Cast on bytes. In just this order OpenVINO makes no transposed copy, and
-    # in INT8 it feeds the bytes straight to the first convolution; with the scale in the weights it does neither.
+    # in INT8 feeds the bytes straight to the first convolution. With the scale in the weights it won't.
     floats = graph.add("Cast", [name], to=TensorProto.FLOAT)
     scaled = graph.add("Mul", [floats, graph.constant(np.float32(1 / 255))])
     graph.nodes.append(helper.make_node("Transpose", [scaled], [PIXELS], PIXELS, perm=[0, 3, 1, 2]))

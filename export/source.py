@@ -10,7 +10,7 @@ from ..edge.engines import HostEngine, open_cpu_engine
 from ..edge.errors import PestwatchError, first_line
 from ..edge.framing import Framing
 from ..edge.manifest import Tile
-from ..edge.model import Model, load_model
+from ..edge.model import Model, is_checkpoint, is_engine_file, load_model
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Source:
 
 def load_source(path: Path, size: int | None, tile: Tile | None, scale: float | None) -> Source:
     """The settings given replace the manifest's, so that the export is fed by default as it was proved."""
-    source = _from_checkpoint(path) if path.suffix.lower() in (".pt", ".safetensors") else _from_onnx(path)
+    source = _from_checkpoint(path) if is_checkpoint(path) else _from_onnx(path)
     model, manifest = source.model, source.model.manifest
     if size is not None:
         if model.fixed_shape and size != max(model.fixed_shape):
@@ -54,7 +54,7 @@ def _from_checkpoint(path: Path) -> Source:
 
 
 def _from_onnx(path: Path) -> Source:
-    if path.suffix.lower() == ".engine":
+    if is_engine_file(path):
         raise PestwatchError(
             f"{path} is a finished engine; give the checkpoint or ONNX file that it came from"
         )

@@ -31,7 +31,7 @@ def trace(network: nn.Module) -> onnx.ModelProto:
     with warnings.catch_warnings():
         # It warns of each channel count that a network reads as a constant.
         warnings.simplefilter("ignore")
-        # The tracing exporter takes a second, where the one on torch.export takes many and starts at opset 18.
+        # The tracing exporter takes a second; the one on torch.export takes many, and starts at opset 18.
         torch.onnx.export(
             frozen,
             (torch.zeros(_EXAMPLE),),

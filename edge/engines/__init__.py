@@ -6,13 +6,15 @@ from importlib import import_module
 from typing import cast
 
 from ..errors import PestwatchError
-from ..model import Model
+from ..model import Model, is_engine_file
 from .base import Engine, HostEngine
 
 __all__ = ["ENGINES", "Engine", "HostEngine", "open_cpu_engine", "open_engine"]
 
 ENGINES = {
     # Fastest first: module, class, and the pip extra that installs its library.
+    "tensorrt": ("..gpu.tensorrt", "TensorRtEngine", "tensorrt"),
+    "cuda": ("..gpu.onnxruntime", "CudaEngine", "cuda"),
     "openvino": (".openvino", "OpenVinoEngine", "openvino"),
     "onnxruntime": (".onnxruntime", "OnnxRuntimeEngine", "onnxruntime"),
 }
@@ -46,6 +48,8 @@ def _open_first(model: Model, names: Iterable[str]) -> Engine:
 def _open_named(model: Model, name: str) -> Engine:
     if name not in ENGINES:
         raise PestwatchError(f"no engine named {name!r} runs ONNX files; choose auto, {', '.join(ENGINES)}")
+    if is_engine_file(model.path) and name != "tensorrt":
+        raise PestwatchError(f"{name} cannot run {model.path}; use --engine tensorrt, or give the ONNX file")
     module, class_name, extra = ENGINES[name]
     try:
         engine: Engine = getattr(import_module(module, __name__), class_name)(model)

@@ -24,7 +24,12 @@ class OpenVinoEngine(HostEngine):
         self._lock = threading.Lock()
         self._requests: dict[tuple[Size | None, bool], queue.SimpleQueue[Any]] = {}
         try:
-            self._network = self._core.read_model(self.model.path)
+            if model.manifest.target == "tensorrt":  # OpenVINO's INT8 kernels get its signed maps wrong
+                from .dequantize import in_floats
+
+                self._network = self._core.read_model(in_floats(model.path, round_maps=True))
+            else:
+                self._network = self._core.read_model(self.model.path)
         except RuntimeError as error:
             raise self._refusal(error) from None
 

@@ -1,0 +1,1 @@
+"""The GPU pipeline, and the engines that run inside it."""

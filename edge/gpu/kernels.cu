@@ -1,0 +1,159 @@
+// From a raw frame to a network's input, and from its output to boxes. The results are those of layout.py,
+// decode.py and nms.py. No headers: NVRTC has none.
+
+#define CAPACITY 16384  // candidates in one input; as in job.py
+
+// Along one axis, the two source pixels of a scaled pixel. The weights add up to 2048.
+struct Blend {
+    int first, second, first_weight, second_weight;
+};
+
+struct Box {
+    float left, top, right, bottom, score;
+    int class_id;
+    int order;  // breaks ties in score as the CPU does: by cell, then by class
+    int unused;
+};
+
+// All that a kernel needs lies in device memory, so one captured graph serves any frame, origin or threshold.
+// As in job.py.
+struct Job {
+    const unsigned char* pixels;
+    const Blend* columns;
+    const Blend* rows;
+    const float* thresholds;
+    const unsigned int* levels;  // for each byte, the bits of byte / 255 in the input's type
+    void* input;
+    const void* output;
+    Box* candidates;
+    Box* ranked;
+    Box* kept;
+    int* kept_count;  // -1 if there were too many candidates
+    int row_bytes, scaled_width, scaled_height;
+    int left, top, width, height, padding_grey;
+    int input_item_bytes, output_item_bytes;
+    int cells, classes, cell_step, field_step, has_objectness, every_class;
+    float max_iou;
+    int candidate_count;
+};
+
+#define EACH(index, count) \
+    for (int index = blockIdx.x * blockDim.x + threadIdx.x; index < (count); index += gridDim.x * blockDim.x)
+
+// OpenCV's bilinear resize, in its own fixed-point steps, then the cut and the padding.
+extern "C" __global__ void cut_input(Job* shared_job) {
+    const Job job = *shared_job;
+    const int area = job.width * job.height;
+    EACH(pixel, area) {
+        const int x = job.left + pixel % job.width, y = job.top + pixel / job.width;
+        int bgr[3] = {job.padding_grey, job.padding_grey, job.padding_grey};
+        if (x >= 0 && y >= 0 && x < job.scaled_width && y < job.scaled_height) {
+            const Blend across = job.columns[x], down = job.rows[y];
+            const unsigned char* upper = job.pixels + (long long)down.first * job.row_bytes;
+            const unsigned char* lower = job.pixels + (long long)down.second * job.row_bytes;
+            for (int colour = 0; colour < 3; ++colour) {
+                const int a = 3 * across.first + colour, b = 3 * across.second + colour;
+                const int above = (upper[a] * across.first_weight + upper[b] * across.second_weight) >> 4;
+                const int below = (lower[a] * across.first_weight + lower[b] * across.second_weight) >> 4;
+                bgr[colour] = (((above * down.first_weight) >> 16) + ((below * down.second_weight) >> 16) + 2) >> 2;
+            }
+        }
+        for (int colour = 0; colour < 3; ++colour) {
+            const int planar = (2 - colour) * area + pixel;
+            if (job.input_item_bytes == 1) {
+                ((unsigned char*)job.input)[3 * pixel + colour] = bgr[colour];
+            } else if (job.input_item_bytes == 2) {
+                ((unsigned short*)job.input)[planar] = job.levels[bgr[colour]];
+            } else {
+                ((unsigned int*)job.input)[planar] = job.levels[bgr[colour]];
+            }
+        }
+    }
+}
+
+__device__ float read_field(const Job& job, int cell, int field) {
+    const long long at = (long long)cell * job.cell_step + (long long)field * job.field_step;
+    if (job.output_item_bytes == 4) return ((const float*)job.output)[at];
+    const unsigned int half = ((const unsigned short*)job.output)[at];
+    const unsigned int sign = (half & 0x8000u) << 16, rest = (half & 0x7fffu) << 13;
+    if ((half & 0x7c00u) == 0x7c00u) return __uint_as_float(sign | 0x7f800000u | rest);  // infinite, or NaN
+    return __uint_as_float(sign | rest) * __uint_as_float(0x77800000u);  // 2^112 is the exponents' offset
+}
+
+__device__ float read_score(const Job& job, int cell, int class_id) {
+    if (job.has_objectness) return read_field(job, cell, 5 + class_id) * read_field(job, cell, 4);
+    return read_field(job, cell, 4 + class_id);
+}
+
+__device__ float area_of(const Box& box) { return (box.right - box.left) * (box.bottom - box.top); }
+
+extern "C" __global__ void propose_boxes(Job* shared_job) {
+    const Job job = *shared_job;
+    EACH(cell, job.cells) {
+        int first = 0, last = job.classes - 1;
+        if (!job.every_class) {
+            float best = read_score(job, cell, 0);
+            for (int class_id = 1; class_id < job.classes; ++class_id) {
+                const float score = read_score(job, cell, class_id);
+                if (score > best) best = score, first = class_id;
+            }
+            last = first;
+        }
+        for (int class_id = first; class_id <= last; ++class_id) {
+            const float score = read_score(job, cell, class_id);
+            if (!(score > job.thresholds[class_id])) continue;
+            const float x = read_field(job, cell, 0), y = read_field(job, cell, 1);
+            const float half_width = read_field(job, cell, 2) / 2, half_height = read_field(job, cell, 3) / 2;
+            const Box box = {x - half_width, y - half_height, x + half_width, y + half_height,
+                             score, class_id, cell * job.classes + class_id, 0};
+            if (!(box.right > box.left && area_of(box) > 0 && area_of(box) < 3e38f)) continue;
+            const int slot = atomicAdd(&shared_job->candidate_count, 1);
+            if (slot < CAPACITY) job.candidates[slot] = box;
+        }
+    }
+}
+
+// A box's rank is the number of better ones: a sort with no steps to wait for.
+extern "C" __global__ void rank_boxes(Job* shared_job) {
+    const Job job = *shared_job;
+    if (job.candidate_count > CAPACITY) return;
+    EACH(index, job.candidate_count) {
+        const Box box = job.candidates[index];
+        int rank = 0;
+        for (int other = 0; other < job.candidate_count; ++other) {
+            const float score = job.candidates[other].score;
+            const int order = job.candidates[other].order;
+            rank += (score > box.score) | ((score == box.score) & (order < box.order));
+        }
+        job.ranked[rank] = box;
+    }
+}
+
+// Greedy suppression, in one block: all threads walk the ranks together, and share out each kept box's rivals.
+extern "C" __global__ void suppress_boxes(Job* shared_job) {
+    __shared__ unsigned char is_suppressed[CAPACITY];
+    const Job job = *shared_job;
+    const int count = job.candidate_count > CAPACITY ? 0 : job.candidate_count;
+    EACH(index, count) is_suppressed[index] = 0;
+    __syncthreads();
+    int kept = 0;
+    for (int rank = 0; rank < count; ++rank) {
+        // Flags up to the next kept box were last written before a barrier, so all threads agree on them.
+        if (is_suppressed[rank]) continue;
+        const Box box = job.ranked[rank];
+        if (threadIdx.x == 0) job.kept[kept] = box;
+        ++kept;
+        EACH(offset, count - rank - 1) {
+            const int index = rank + 1 + offset;
+            if (is_suppressed[index]) continue;
+            const Box rival = job.ranked[index];
+            const float width = fminf(box.right, rival.right) - fmaxf(box.left, rival.left);
+            const float height = fminf(box.bottom, rival.bottom) - fmaxf(box.top, rival.top);
+            if (rival.class_id != box.class_id || width <= 0 || height <= 0) continue;
+            const float both = width * height;
+            if (both / (area_of(box) + area_of(rival) - both) > job.max_iou) is_suppressed[index] = 1;
+        }
+        __syncthreads();
+    }
+    if (threadIdx.x == 0) *job.kept_count = job.candidate_count > CAPACITY ? -1 : kept;
+}

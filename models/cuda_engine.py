@@ -1,0 +1,69 @@
+"""The `torch` engine on a GPU: FP16, channels last, inside the shared pipeline and its CUDA graph."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..edge.arrays import Size
+from ..edge.gpu.binding import Binding, input_shape
+from ..edge.gpu.device import Resource, Work, open_device
+from ..edge.gpu.pipeline import GpuEngine
+from ..edge.model import Model
+from .architectures import deployed
+
+_GPU = "cuda:0"  # the pipeline's device
+
+
+class TorchCudaEngine(GpuEngine):
+    name = "torch (CUDA)"
+
+    def __init__(self, model: Model, network: nn.Module) -> None:
+        super().__init__(replace(model, input_type="float16"), open_device())
+        self.network = deployed(network).to(_GPU, torch.float16)
+        for weight in self.network.parameters():
+            if weight.ndim == 4:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        torch.cuda.synchronize(_GPU)  # the lanes' streams do not wait for the default one
+
+    def bind(self, shape: Size, stream: Resource) -> Binding:
+        return _NetworkBinding(self, shape, stream)
+
+
+class _NetworkBinding(Binding):
+    def __init__(self, engine: TorchCudaEngine, shape: Size, stream: Resource) -> None:
+        super().__init__(engine.device, stream)
+        self._network = engine.network
+        self._stream = torch.cuda.ExternalStream(stream.handle, _GPU)  # type: ignore[no-untyped-call,unused-ignore]
+        with torch.cuda.stream(self._stream):
+            self._images = torch.zeros(input_shape(engine.model, shape), dtype=torch.float16, device=_GPU)
+            self._output = self._forward().contiguous()
+        self.device.synchronize(stream)
+        self.input, self.output = Resource(self._images.data_ptr()), Resource(self._output.data_ptr())
+        self.output_shape, self.output_type = tuple(self._output.shape), np.dtype(np.float32)
+
+    def enqueue(self) -> None:
+        with torch.cuda.stream(self._stream):
+            self._output.copy_(self._forward())
+
+    def capture(self, work: Work) -> Work:
+        # Through PyTorch, which then keeps the network's intermediate maps where the graph expects them.
+        graph = torch.cuda.CUDAGraph()
+        capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        with (
+            torch.cuda.stream(self._stream),
+            capturing,
+        ):  # a failed capture does not restore the stream itself
+            work()
+
+        def replay() -> None:
+            with torch.cuda.stream(self._stream):
+                graph.replay()
+
+        return replay
+
+    @torch.no_grad()
+    def _forward(self) -> Tensor:
+        output: Tensor = self._network(self._images.contiguous(memory_format=torch.channels_last))
+        return output
