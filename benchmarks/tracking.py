@@ -23,7 +23,7 @@ from ..edge.counting.visits import VisitBegan, VisitCounter
 from ..edge.detections import Detections
 from .swarms import FPS, SWARMS, Scene, detect, read_mot, simulate
 
-FIRST_REPORTED_SEED = 1000  # the tracker's constants were chosen on seeds below 100
+FIRST_REPORTED_SEED = 2000  # the tracker was tuned on lower ones
 
 Tracking = Callable[[Sequence[Detections], float, Size], Iterator[tuple[Indices, Any]]]
 """Yields each frame's confirmed identities and their boxes."""
@@ -41,7 +41,8 @@ def ours(
     frames: Sequence[Detections], fps: float, size: Size, bridging: bool = True
 ) -> Iterator[tuple[Indices, Any]]:
     """The insects that the tracker holds to be in view. Without `bridging`, only those it has a box for."""
-    tracker, extents = Tracker(class_count=1), {}
+    tracker = Tracker(class_count=1)
+    extents: dict[int, Any] = {}
     for index, detections in enumerate(frames):
         rows = tracker.update(detections, index / fps, size).rows
         extents.update(zip(tracker.tracks["id"][rows], sides(detections.xyxy), strict=True))
@@ -129,13 +130,11 @@ def _comparison(flies: Path | None, seeds: int) -> Iterator[list[object]]:
     }
     if flies:
         groups["real flies"] = [read_mot(path) for path in sorted(flies.glob("*.gt.txt"))] * 4 * seeds
+    trackings: list[Tracking] = [ours, partial(ours, bridging=False), *PEERS.values()]
     for name, scenes in groups.items():
         clips = clips_of(scenes, FIRST_REPORTED_SEED)
         for every in (1, 5):
-            scores = [
-                score(tracking, clips, every)
-                for tracking in (ours, partial(ours, bridging=False), *PEERS.values())
-            ]
+            scores = [score(tracking, clips, every) for tracking in trackings]
             cells = [f"{each.count_error:.1%} / {each.idf1:.3f}" for each in scores]
             yield [name, FPS // every, scores[0].insects, *cells]
 

@@ -1,9 +1,25 @@
-"""The best one-to-one choice among candidate pairs."""
+"""Candidate pairs of tracks and sightings, and the best one-to-one choice among them."""
 
 import lap
 import numpy as np
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, Mask
+from .tables import Points
+
+_FEW_PAIRS = 60
+
+
+def pairs_within(centres: Points, radius: Floats, points: Points) -> tuple[Indices, Indices]:
+    """Every (i, j) for which points[j] is within radius[i] of centres[i], by a sweep along x."""
+    order = points.real.argsort()
+    xs = points.real[order]
+    first = xs.searchsorted(centres.real - radius)
+    counts = xs.searchsorted(centres.real + radius) - first
+    rows = np.arange(len(centres)).repeat(counts)
+    columns = order[np.arange(len(rows)) + (first + counts - counts.cumsum()).repeat(counts)]
+    offset = points[columns] - centres[rows]
+    near = offset.real**2 + offset.imag**2 < (radius**2)[rows]
+    return rows[near], columns[near]
 
 
 def best_pairs(rows: Indices, columns: Indices, gain: Floats) -> Indices:
@@ -12,18 +28,24 @@ def best_pairs(rows: Indices, columns: Indices, gain: Floats) -> Indices:
     if not len(open_pairs):
         return open_pairs
     rows, columns, gain = rows[open_pairs], columns[open_pairs], gain[open_pairs]
+    if len(gain) <= _FEW_PAIRS:
+        return open_pairs[_solve(rows, columns, gain)]
     # A pair worth more than its best two rivals together is in every best choice. That settles most.
     sure = gain > _best_rival(rows, gain) + _best_rival(columns, gain)
     contested = np.flatnonzero(_untouched(rows, sure) & _untouched(columns, sure))
-    if not len(contested):
-        return open_pairs[sure]
-    row, column = _renumber(rows[contested]), _renumber(columns[contested])
-    side = max(row.max(), column.max()) + 1
-    cost = np.zeros((side, side))
-    cost[row, column] = -gain[contested]
-    column_of_row, _ = lap.lapjv(cost, return_cost=False)
-    sure[contested[column_of_row[row] == column]] = True
+    if len(contested):
+        sure[contested] = _solve(rows[contested], columns[contested], gain[contested])
     return open_pairs[sure]
+
+
+def _solve(rows: Indices, columns: Indices, gain: Floats) -> Mask:
+    rows, columns = _renumber(rows), _renumber(columns)
+    side = max(rows.max(), columns.max()) + 1
+    cost = np.zeros((side, side))
+    cost[rows, columns] = -gain
+    column_of_row, _ = lap.lapjv(cost, return_cost=False)
+    taken: Mask = column_of_row[rows] == columns
+    return taken
 
 
 def _best_rival(group: Indices, gain: Floats) -> Floats:
@@ -33,13 +55,15 @@ def _best_rival(group: Indices, gain: Floats) -> Floats:
     leads = gain == best[group]
     leads &= np.bincount(group, leads)[group] == 1
     np.maximum.at(second, group, gain * ~leads)
-    return np.where(leads, second[group], best[group])
+    rival: Floats = np.where(leads, second[group], best[group])
+    return rival
 
 
-def _untouched(group: Indices, taken: Indices) -> Indices:
-    free: Indices = np.bincount(group, taken)[group] == 0
+def _untouched(group: Indices, taken: Mask) -> Mask:
+    free: Mask = np.bincount(group, taken)[group] == 0
     return free
 
 
 def _renumber(group: Indices) -> Indices:
-    return np.cumsum(np.bincount(group) > 0)[group] - 1
+    dense: Indices = (np.bincount(group) > 0).cumsum()[group] - 1
+    return dense

@@ -6,6 +6,7 @@ wobbling box nor one wild box counts.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,8 @@ def depth_in(zone: Zone, points: Points, canvas: Size) -> Floats:
     distance = np.abs(offset - along * edge).min(axis=0)
     above = corners.imag > points.imag
     crossed = (above[1:] != above[:-1]) & (product.imag * edge.imag > 0)
-    return np.where(crossed.sum(axis=0) % 2, distance, -distance)
+    depth: Floats = np.where(crossed.sum(axis=0) % 2, distance, -distance)
+    return depth
 
 
 def _enter(zone: Zone, standing: Table, seen: Table, canvas: Size) -> Mask:
@@ -91,13 +93,17 @@ def _enter(zone: Zone, standing: Table, seen: Table, canvas: Size) -> Mask:
     # An insect that appears in a zone has entered it. One that a new zone is drawn around has not.
     drawn_around = ~standing["known"] & seen["confirmed"] & (depth > 0)
     standing["side"][drawn_around] = 1
-    corners = _pixels(zone.points + zone.points[:1], canvas)
-    # Area over perimeter is half way to the middle, so a zone smaller than the insect can still be entered.
-    half_way = abs((corners[1:] * corners[:-1].conj()).imag.sum()) / 2 / np.abs(np.diff(corners)).sum()
     margin = seen["body"] / 2
-    side = (depth > np.minimum(margin, half_way)).astype(np.int8) - (depth < -margin)
+    side = (depth > np.minimum(margin, _half_way_in(zone, canvas))).astype(np.int8) - (depth < -margin)
     entered: Mask = _settle(standing, side, seen["confirmed"]) & (side > 0)
     return entered
+
+
+@lru_cache(maxsize=256)
+def _half_way_in(zone: Zone, canvas: Size) -> float:
+    """Area over perimeter. It is deep enough to count in a zone that is smaller than the insect."""
+    corners = _pixels(zone.points + zone.points[:1], canvas)
+    return float(abs((corners[1:] * corners[:-1].conj()).imag.sum()) / 2 / np.abs(np.diff(corners)).sum())
 
 
 def _cross(line: Line, standing: Table, seen: Table, canvas: Size) -> Mask:
@@ -127,12 +133,10 @@ def _settle(standing: Table, side: Indices, confirmed: Mask) -> Mask:
 
 def _aligned(standings: Table | None, ids: Indices) -> Table:
     """A row for each id: its old one, or a blank."""
-    if standings is not None and np.array_equal(standings["id"], ids):
-        return standings
-    aligned = np.zeros(len(ids), _STANDING)
-    if standings is not None and len(standings):
-        old = standings.take(np.searchsorted(standings["id"], ids), mode="clip")
-        np.putmask(aligned, old["id"] == ids, old)
+    if standings is None or not len(standings):
+        standings = np.zeros(1, _STANDING)
+    aligned: Table = standings.take(standings["id"].searchsorted(ids), mode="clip")
+    aligned.view("u1").reshape(-1, _STANDING.itemsize)[aligned["id"] != ids] = 0
     aligned["id"] = ids
     return aligned
 
@@ -141,5 +145,6 @@ def _each(regions: Regions) -> tuple[Zone | Line, ...]:
     return (*regions.zones, *regions.lines)
 
 
+@lru_cache(maxsize=256)
 def _pixels(fractions: tuple[tuple[float, float], ...], canvas: Size) -> Points:
     return np.array([complex(x * canvas[0], y * canvas[1]) for x, y in fractions])

@@ -6,7 +6,7 @@ mean and variance. The gaits are merged after each sighting. Both axes share one
 
 import numpy as np
 
-from ..arrays import Boxes, Floats, Indices
+from ..arrays import Floats, Indices
 from .tables import Points, Table
 
 # Speed in body lengths a second, the seconds for which a heading is kept, and the weight of the insect's own
@@ -69,13 +69,13 @@ class Forecast:
         self._gait = gait + change * (np.array(usual_gait)[:, None] - gait)
         self._peak = self._gait / (2 * np.pi * self._spread)
         self.expected: Points = (self._gait * self.position).sum(axis=0)
+        self._offset = np.abs(self.position - self.expected)
 
-    def gates(self, least_density: Floats) -> Boxes:
-        """For each track, the box outside which a sighting is less likely than that."""
-        headroom = np.log(np.maximum(self._peak / least_density, 1))
-        reach = np.sqrt(2 * self._spread * headroom) + np.abs(self.position - self.expected) * (headroom > 0)
-        x, y, radius = self.expected.real, self.expected.imag, reach.max(axis=0)
-        return np.stack([x - radius, y - radius, x + radius, y + radius], axis=1)
+    def radius(self, least_density: Floats) -> Floats:
+        """How far from `expected` a sighting can be, and still be that likely."""
+        headroom = np.log(np.maximum(2 * self._peak / least_density, 1))  # doubled, as gaits add up
+        radius: Floats = (np.sqrt(2 * self._spread * headroom) + self._offset * (headroom > 0)).max(axis=0)
+        return radius
 
     def density(self, rows: Indices, seen: Points) -> Floats:
         """The probability per square pixel of each sighting, by gait."""

@@ -14,9 +14,10 @@ from ..arrays import Indices, Size
 from ..boxes import centres
 from ..detections import Detections
 from .borders import depth_in
+from .doubles import one_box_an_insect
 from .regions import Regions
 from .tables import Points
-from .tracker import MIN_SIGHTINGS, Tracker, one_box_an_insect
+from .tracker import MIN_SIGHTINGS, Tracker
 
 _MEDIAN_SECONDS = 1.0
 _UNRELATED_SECONDS = 5.0  # frames further apart are counted like photos

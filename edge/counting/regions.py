@@ -40,8 +40,8 @@ class Line(_Strict):
 
 
 class Regions(_Strict):
-    zones: tuple[Zone, ...] = Field((), max_length=50)
-    lines: tuple[Line, ...] = Field((), max_length=50)
+    zones: tuple[Zone, ...] = Field(default=(), max_length=50)
+    lines: tuple[Line, ...] = Field(default=(), max_length=50)
 
     @model_validator(mode="after")
     def _names_differ(self) -> "Regions":

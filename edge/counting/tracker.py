@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, Size
-from ..boxes import iou, overlapping_pairs
 from ..detections import Detections
 from . import motion
-from .assignment import best_pairs
+from .assignment import best_pairs, pairs_within
+from .doubles import one_box_an_insect
 from .scene import Scene
 from .tables import Points, Table, table_from_text, table_to_text
 
@@ -25,15 +25,16 @@ MIN_SIGHTINGS = 3
 _MIN_EVIDENCE = 7.0  # log of the odds against a chain of false boxes
 _MISS_EVIDENCE = 1.5
 _MIN_MISSES = 3  # to give a track up, however far apart frames are, as after an outage
+_REST_SECONDS = 0.3
 _BRIDGED_SECONDS = 0.5
 _LONGEST_STEP_SECONDS = 60.0  # an outage or a jump of the clock is not time spent in view
 _LONGEST_PATIENCE_SECONDS = 60.0
 _SEEN_ODDS = 2.0  # of a sighting just after another. Low, so that a doubtful one waits for more evidence
 _UNCONFIRMED_ODDS = 0.5  # factors on those odds
 _OUTSIDE_ODDS = 0.015
+_MISLED_ODDS = 0.3
 _RETURNS_A_SECOND = 1.0  # of a hidden insect
 _SIZE_SPREAD = 0.17  # of the logarithm of one insect's size
-_SAME_INSECT_IOU = 0.7
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class Tracker:
             *motion.MOTION_FIELDS,
             ("expected", "c16"),  # where it is now, seen or not
             ("perch", "c16"),  # where it has stayed since `perched_at`
+            ("former_perch", "c16"),  # where it rested until `left_at`
             *((name, "i8") for name in ("id", "sightings", "misses")),
-            *((name, "f8") for name in ("born_at", "seen_at", "perched_at")),  # by `clock`
+            *((name, "f8") for name in ("born_at", "seen_at", "perched_at", "left_at")),  # by `clock`
             *((name, "f8") for name in ("first_time", "last_time", "evidence")),
             ("history", "u8"),  # a bit for each recent frame in which it was seen
             ("votes", "f8", (class_count,)),
@@ -158,11 +160,14 @@ class Tracker:
         odds[~tracks["confirmed"]] *= _UNCONFIRMED_ODDS
         false_density = self._scene.false_density(score)
         new_density = false_density + 2 * seconds * self._scene.rim_density(seen)
-        rows, columns = overlapping_pairs(forecast.gates(false_density.min(initial=1) / odds), _spots(seen))
+        rows, columns = pairs_within(
+            forecast.expected, forecast.radius(false_density.min(initial=1) / odds), seen
+        )
 
         density = forecast.density(rows, seen[columns])
         likelihood = density.sum(axis=0) * _likeness(body[columns], tracks["body"][rows])
-        chosen = best_pairs(rows, columns, np.log(likelihood * odds[rows] / new_density[columns]))
+        gain = np.log(likelihood * odds[rows] / new_density[columns])
+        chosen = best_pairs(rows, columns, gain * self._may_be(rows, seen[columns], self.clock))
         rows, columns = rows[chosen], columns[chosen]
         track_of = np.full(len(seen), -1)
         track_of[columns] = rows
@@ -174,6 +179,8 @@ class Tracker:
         tracks["evidence"][rows] += _MISS_EVIDENCE + np.log(likelihood[chosen] / false_density[columns])
         tracks["misses"][rows], tracks["outside"][rows] = 0, False
         moved = np.abs(tracks["position"] - tracks["perch"]) > tracks["body"]
+        rested = moved & (tracks["seen_at"] - tracks["perched_at"] >= _REST_SECONDS)
+        tracks["former_perch"][rested], tracks["left_at"][rested] = tracks["perch"][rested], self.clock
         tracks["perch"][moved], tracks["perched_at"][moved] = tracks["position"][moved], self.clock
         return track_of
 
@@ -195,13 +202,9 @@ class Tracker:
         over_edge = self._scene.depth(before) < 2 * new["body"]
 
         rows, columns = self._returns(forecast, new, over_edge)
-        tracks["misses"][track_of[sightings[columns]]] = _MIN_MISSES
-        tracks["evidence"][track_of[sightings[columns]]] = -1  # so that it is dropped
-        track_of[sightings[columns]] = rows
-        for name, *_ in (*motion.MOTION_FIELDS, ("misses",), ("outside",)):
-            tracks[name][rows] = new[name][columns]
-        for name in ("votes", "sightings", "history"):
-            tracks[name][rows] += new[name][columns]
+        if len(rows):
+            self._hand_over(track_of[sightings[columns]], rows)
+            track_of[sightings[columns]] = rows
 
         arrived = new["born_at"] <= self.clock - self._min_seconds
         arrived[columns] = False
@@ -218,15 +221,40 @@ class Tracker:
             return lost, lost
         arrival_density = self._scene.arrival_density(over_edge)
         returns = np.where(tracks["outside"], _OUTSIDE_ODDS, 1) * _RETURNS_A_SECOND
-        gates = forecast.gates(arrival_density.min() / returns)[lost]
-        rows, columns = overlapping_pairs(gates, _spots(new["position"]))
+        radius = forecast.radius(arrival_density.min() / returns)
+        # One that had only just left its perch may have followed a false box, and be there still.
+        misled = tracks["seen_at"] - tracks["left_at"] <= _REST_SECONDS
+        radius[misled] = np.inf
+        rows, columns = pairs_within(forecast.expected[lost], radius[lost], new["position"])
         rows = lost[rows]
         likelihood = forecast.density(rows, new["position"][columns]).sum(axis=0)
-        likelihood *= _likeness(new["body"][columns], tracks["body"][rows]) * returns[rows]
+        body = tracks["body"][rows]
+        at_perch = np.abs(new["position"][columns] - tracks["former_perch"][rows]) < body
+        likelihood += (misled[rows] & at_perch) * _MISLED_ODDS / (np.pi * body**2)
+        likelihood *= _likeness(new["body"][columns], body) * returns[rows]
         together = tracks["history"][rows] & new["history"][columns]
         apart = together & (together - 1) == 0  # seen side by side at most once, which may be a false box
+        apart &= self._may_be(rows, new["position"][columns], new["born_at"][columns])
         chosen = best_pairs(rows, columns, apart * np.log(likelihood / arrival_density[columns]))
         return rows[chosen], columns[chosen]
+
+    def _may_be(self, rows: Indices, seen: Points, at: Floats | float) -> Mask:
+        """After `lost_seconds` unseen, as in an outage, only an insect still in its place is the same."""
+        tracks = self.tracks
+        possible: Mask = at - tracks["seen_at"][rows] <= self._lost_seconds
+        if not possible.all():
+            possible |= np.abs(seen - tracks["position"][rows]) < tracks["body"][rows]
+        return possible
+
+    def _hand_over(self, new: Indices, old: Indices) -> None:
+        """The old tracks go on from where the new ones are. The new ones are left to be dropped."""
+        tracks = self.tracks
+        for name, *_ in (*motion.MOTION_FIELDS, ("misses",), ("outside",)):
+            tracks[name][old] = tracks[name][new]
+        for name in ("votes", "sightings"):
+            tracks[name][old] += tracks[name][new]
+        tracks["history"][old] |= tracks["history"][new]
+        tracks["misses"][new], tracks["evidence"][new] = _MIN_MISSES, -1
 
     def _retire(self, track_of: Indices) -> Table:
         """Drops the tracks that are lost, and renumbers `track_of`. Returns the confirmed among them."""
@@ -250,25 +278,9 @@ class Tracker:
         motion.start(new, seen, body, self._scene.gait)
         new["id"] = self._next_id + np.arange(len(new))
         new["perch"], new["first_time"] = seen, self._time
+        new["left_at"] = -np.inf
         new["born_at"] = new["perched_at"] = self.clock
         self._next_id += len(new)
-
-
-def one_box_an_insect(detections: Detections) -> Detections:
-    """A detector in doubt boxes one insect once for each class. The best box stands for them all."""
-    if not (detections.class_id != detections.class_id[:1]).any():
-        return detections
-    xyxy, rank = detections.xyxy, detections.score.argsort().argsort()
-    better, worse = overlapping_pairs(xyxy, xyxy)
-    rival = (rank[better] > rank[worse]) & (detections.class_id[better] != detections.class_id[worse])
-    better, worse = better[rival], worse[rival]
-    return detections[
-        np.delete(np.arange(len(xyxy)), worse[iou(xyxy[better], xyxy[worse]) > _SAME_INSECT_IOU])
-    ]
-
-
-def _spots(points: Points) -> Floats:
-    return np.stack([points.real, points.imag, points.real + 1, points.imag + 1], axis=1)
 
 
 def _likeness(body: Floats, other: Floats) -> Floats:

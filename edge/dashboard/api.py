@@ -51,14 +51,14 @@ class _Report(_AnySource):
 
 
 class _Chart(_Report):
-    days: int = Field(30, ge=1, le=731)
-    until: date | None = Field(None, ge=date(1960, 1, 1), le=date(9000, 1, 1))
+    days: int = Field(default=30, ge=1, le=731)
+    until: date | None = Field(default=None, ge=date(1960, 1, 1), le=date(9000, 1, 1))
 
 
 class _Gallery(_AnySource):
-    label: str | None = Field(None, alias="class")
+    label: str | None = Field(default=None, alias="class")
     after: _Id | None = None
-    limit: int = Field(60, ge=1, le=500)
+    limit: int = Field(default=60, ge=1, le=500)
 
 
 class _Catch(_Nothing):
@@ -67,7 +67,7 @@ class _Catch(_Nothing):
 
 class _Review(_Catch):
     verdict: Verdict
-    label: _Label | None = Field(None, alias="class")
+    label: _Label | None = Field(default=None, alias="class")
 
 
 class _Drawing(_AnySource):

@@ -1,12 +1,12 @@
-"""Health and totals in Prometheus's text format."""
+"""Health and today's counts in Prometheus's text format."""
 
 from collections import defaultdict
 
-from ..store.review import COUNTS, LABEL, REVIEWED_EVENTS
+from ..reports.tally import tally
 from .site import Site
 
 # The name after `pestwatch_`, the key in a health report, and the factor to base units.
-_OF_STATIONS = (
+_OF_STATIONS: tuple[tuple[str, str, float], ...] = (
     ("ok", "ok", 1),
     ("uptime_seconds", "uptime_seconds", 1),
     ("temperature_celsius", "temperature_c", 1),
@@ -40,9 +40,9 @@ def metrics(site: Site, frames_encoded: int) -> str:
         for camera in station["cameras"]:
             for name, key, factor in _OF_CAMERAS:
                 add(name, camera[key], {**where, "camera": camera["name"]}, factor)
-    totals = f"SELECT source, {LABEL}, count(*) FROM {REVIEWED_EVENTS} WHERE visit IS NULL AND {COUNTS}"
-    for source, label, total in site.store.query(f"{totals} GROUP BY 1, 2"):
-        add("insects", total, {"source": source, "class": label})
+    now = site.clock()
+    for row in tally(site.store, start=now, end=now + 0.001).rows():
+        add("insects_today", row["count"] - row["undated"], {"source": row["source"], "class": row["class"]})
     add("live_frames_encoded_total", frames_encoded, {})
     return "".join(
         f"# TYPE pestwatch_{name} {'counter' if name.endswith('_total') else 'gauge'}\n{''.join(lines)}"

@@ -14,8 +14,8 @@ _SHORTEST_TOKEN = 8
 
 
 class Dashboard(Section):
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int | None = Field(None, ge=0, le=65535)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int | None = Field(default=None, ge=0, le=65535)
     """By default 8765, or a free one if that is taken."""
     token: SecretStr | None = None
 

@@ -17,7 +17,7 @@ class Mqtt(Section):
     """By default, the system's authorities."""
     cert_file: Path | None = None
     key_file: Path | None = None
-    topic: str = Field("pestwatch", pattern=r"^[^+#$/][^+#]*$", max_length=200)
+    topic: str = Field(default="pestwatch", pattern=r"^[^+#$/][^+#]*$", max_length=200)
     send_every: Duration = 2.0
     health_every: Duration = 60.0
 

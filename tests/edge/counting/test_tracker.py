@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pestwatch.benchmarks.swarms import SWARMS, read_mot, simulate
 from pestwatch.benchmarks.tracking import FIRST_REPORTED_SEED, PEERS, clips_of, ours, score
-from pestwatch.edge.counting.assignment import best_pairs
+from pestwatch.edge.counting.assignment import best_pairs, pairs_within
 from pestwatch.edge.counting.borders import depth_in
 from pestwatch.edge.counting.regions import Zone
 
@@ -20,6 +20,17 @@ def test_the_assignment_is_as_good_as_scipys(seed):
     assert len(set(rows[chosen])) == len(set(columns[chosen])) == len(chosen)
     best = gain.clip(0)[linear_sum_assignment(gain.clip(0), maximize=True)].sum()
     assert gain[rows[chosen], columns[chosen]].sum() == best
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_sweep_finds_what_comparing_every_pair_does(seed):
+    random = np.random.default_rng(seed)
+    centres, points = (random.uniform(0, 100, (random.integers(40), 2)) @ [1, 1j] for _ in range(2))
+    radius = random.choice([0, 5, 30, np.inf], len(centres))
+    expected = np.nonzero(np.abs(centres[:, None] - points) < radius[:, None])
+    assert sorted(zip(*pairs_within(centres, radius, points), strict=True)) == list(
+        zip(*expected, strict=True)
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -82,6 +82,13 @@ def test_an_outage_or_a_jump_of_the_clock_counts_nobody_twice(later):
     assert 1.9 < ended.dwell_seconds < 63
 
 
+def test_an_insect_elsewhere_after_an_outage_is_another():
+    visits = counter()
+    events = play(visits, along(range(20, 180, 8), y=67), fps=10, finish=False)
+    events += play(visits, along(range(20, 180, 8), y=30), fps=10, start=10)
+    assert [event.dwell_seconds for event in only(VisitEnded, events)] == pytest.approx([1.9, 1.9])
+
+
 def test_a_change_of_resolution_keeps_the_visit():
     visits = counter()
     events = play(visits, along([700] * 10), finish=False)

@@ -117,7 +117,7 @@ def test_names_stay_text_in_queries_csv_and_metrics(tmp_path):
         rows = list(csv.DictReader(io.StringIO(text, newline="")))
         assert {row["source"] for row in rows} == {f"'{AWKWARD}"}
         assert sum(int(row["count"]) for row in rows) == 5
-        assert samples(site)["pestwatch_insects", AWKWARD, AWKWARD + "\n"] == 4
+        assert samples(site)["pestwatch_insects_today", AWKWARD, AWKWARD + "\n"] == 3
         assert "<b id" not in site.http.get("/api/report.html").raise_for_status().text
 
 
