@@ -75,7 +75,7 @@ def _views(image: Image, count: int, random: np.random.Generator) -> Iterator[Fl
     for _ in range(count):
         if random.random() < 1 / 6:
             angle, shift = random.uniform(-1.5, 1.5), random.uniform(-0.022, 0.022, 2) * size
-        view = cv2.getRotationMatrix2D((size / 2).tolist(), angle, _ZOOM)
+        view: Floats = cv2.getRotationMatrix2D((size / 2).tolist(), angle, _ZOOM)
         view[:, 2] += shift + random.normal(0, 1.5, 2)
         yield view
 

@@ -19,6 +19,7 @@ from .trap_registration import Fit, move_boxes, move_points
 from .trap_view import View
 
 _BARE = 0.3  # of a spot's contrast
+_LEFT = 0.7  # below this, its insect may have moved off it
 _FAINT = 0.6
 _RECENT_PHOTOS = 3
 
@@ -117,7 +118,8 @@ class Comparison:
     @property
     def is_hazy(self) -> bool:
         """The insects are there, but so faint that the model loses most of them."""
-        finds_few = len(self.boxes) < 0.5 * self.expected.sum() or self.share(self.detected) < 0.2
+        enough = (0.9 if self.gain < _BARE else 0.5) * self.expected.sum()
+        finds_few = len(self.boxes) < enough or self.share(self.detected) < 0.2
         return self.is_faint and finds_few
 
 
@@ -147,15 +149,14 @@ class CardMemory:
 
         strangers = np.setdiff1d(np.arange(len(boxes)), found)
         dates = self.marks.dates(shot.view, comparison.matrix, boxes[strangers])
-        left = np.flatnonzero(comparison.in_view & ~comparison.detected & (comparison.strength < 2 * _BARE))
-        moved = np.flatnonzero(dates >= self.facts.recent_times[0])
-        was, now = rules.pair_crept(self.spots[left], boxes[strangers[moved]])
-        rows, found = np.append(rows, left[was]), np.append(found, strangers[moved[now]])
+        left = np.flatnonzero(comparison.in_view & ~comparison.detected & (comparison.strength < _LEFT))
+        was, now = rules.pair_crept(self.spots[left], boxes[strangers], dates >= self.facts.recent_times[0])
+        rows, found = np.append(rows, left[was]), np.append(found, strangers[now])
         unsighted = ~np.isin(np.arange(len(self.spots)), rows)
         rules.note_misses(self.spots, unsighted & comparison.shown & (not comparison.is_faint))
         rules.note_absences(self.spots, unsighted & bare)
 
-        newcomers = np.delete(np.arange(len(strangers)), moved[now])
+        newcomers = np.delete(np.arange(len(strangers)), now)
         rows = np.append(rows, len(self.spots) + np.arange(len(newcomers)))
         found = np.append(found, strangers[newcomers])
         self.spots = spots = np.concatenate([self.spots, self._born(dates[newcomers], shot.time, is_first)])

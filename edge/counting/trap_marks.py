@@ -70,7 +70,7 @@ class Marks:
             return dates
         contrast, _ = self._laid_on(view, matrix)
         times, rank = np.unique(self.since, return_inverse=True)
-        ranks = np.full(contrast.shape, len(times), np.float32)
+        ranks: Floats = np.full(contrast.shape, len(times), np.float32)
         ranks.ravel()[self.pixel] = rank
         ranks = cv2.erode(ranks, _NEIGHBOURS)  # photos lie over each other only to a pixel
         corners = np.clip(np.round(boxes) + _MARGIN, 0, None).astype(int).tolist()

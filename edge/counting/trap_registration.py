@@ -21,6 +21,7 @@ _CROWDING = 2.0  # landmarks gather in parts of a card, where they meet by chanc
 _ANCHORS = 24
 _ZOOM = 1.6
 _SIZE_RATIO = 1.6
+_BETTER = 0.7  # a freer map must bring the error down to this share
 _STEADY = 0.3  # pixels; a smaller movement is noise
 
 
@@ -78,7 +79,8 @@ def fits_anywhere(known: Floats, seen: Floats) -> Iterator[Fit]:
 
 
 def _complex(landmarks: Floats) -> Points:
-    return landmarks[:, 0].astype(float) + 1j * landmarks[:, 1]
+    points: Points = landmarks[:, 0].astype(float) + 1j * landmarks[:, 1]
+    return points
 
 
 def _alike(few: Floats, many: Floats) -> Floats:
@@ -131,7 +133,7 @@ def _pairs(known: Floats, seen: Floats, matrix: Floats, radius: float) -> tuple[
 
 def _refined(known: Floats, seen: Floats, guess: Floats, radius: float) -> Fit:
     matrix = guess
-    for reach in (radius, _RADII[1], _RADII[0] + 1):
+    for reach in (radius, 1.5 * _RADII[1], _RADII[0] + 1):
         first, second = _pairs(known, seen, matrix, reach)
         if len(first):
             matrix = _best_map(known[first, :2], seen[second, :2], matrix)
@@ -142,17 +144,22 @@ def _refined(known: Floats, seen: Floats, guess: Floats, radius: float) -> Fit:
 
 def _best_map(targets: Floats, points: Floats, matrix: Floats) -> Floats:
     """As free a map as the pairs can support: a shift, then a turn and zoom, then a tilt."""
+
+    def error(candidate: Floats) -> float:
+        return float(np.median(np.linalg.norm(targets - move_points(candidate, points), axis=1)))
+
+    x, y = np.median(targets - move_points(matrix, points), axis=0)
+    best: Floats = np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ matrix
     spread = np.ptp(points, axis=0)
     if len(points) >= 4 and spread.max() > LONG_SIDE / 5:
-        similar, agreeing = cv2.estimateAffinePartial2D(points, targets, ransacReprojThreshold=1.5)
-        if len(points) >= 12 and spread.min() > LONG_SIDE / 3:
-            tilted, more = cv2.findHomography(points, targets, cv2.RANSAC, 1.5)
-            if tilted is not None and more.sum() > agreeing.sum() + 4:
-                return np.asarray(tilted)
-        if similar is not None and agreeing.sum() >= max(3, 0.4 * len(points)):
-            return np.vstack([similar, (0, 0, 1)])
-    x, y = np.median(targets - move_points(matrix, points), axis=0)
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ matrix  # type: ignore[no-any-return,unused-ignore]
+        similar, _ = cv2.estimateAffinePartial2D(points, targets, ransacReprojThreshold=1.5)
+        if similar is not None and error(turned := np.vstack([similar, (0, 0, 1)])) < _BETTER * error(best):
+            best = turned
+    if len(points) >= 10 and spread.min() > LONG_SIDE / 4 and error(best) > _STEADY:
+        tilted, _ = cv2.findHomography(points, targets, cv2.RANSAC, 1.5)
+        if tilted is not None and error(tilted) < _BETTER**2 * error(best):
+            best = tilted
+    return best
 
 
 def _beyond_chance(paired: int, first: int, second: int, radius: float, tries: int) -> bool:

@@ -36,7 +36,7 @@ def new_spots(count: int, class_count: int) -> Table:
         ("absences", "i4"),  # photos in a row on which its place was bare
         ("settled", "?"),
     ]
-    return np.zeros(count, fields)  # type: ignore[arg-type]
+    return np.zeros(count, fields)
 
 
 def counted(spots: Table) -> Mask:
@@ -63,13 +63,14 @@ def pair_in_place(spots: Table, boxes: Boxes) -> tuple[Indices, Indices]:
     return _one_to_one(i[near], j[near], (overlap + 0.3 * counted(spots)[i])[near])
 
 
-def pair_crept(spots: Table, boxes: Boxes) -> tuple[Indices, Indices]:
-    """Of spots whose places are bare and of boxes on new marks: those that are one insect that has moved."""
+def pair_crept(spots: Table, boxes: Boxes, on_new_mark: Mask) -> tuple[Indices, Indices]:
+    """Spots whose places are bare, and boxes that hold the same insect further on."""
     known = spots["box"]
     length = sides(known).max(axis=1)
     i, j = overlapping_pairs(known + _CREEP_LENGTHS * length[:, None] * (-1, -1, 1, 1), boxes)
     distance, ratio = _distance(known[i], boxes[j]) / length[i], sides(boxes[j]).max(axis=1) / length[i]
-    near = (distance <= _CREEP_LENGTHS) & (abs(np.log(ratio)) < 0.7) & (spots["absences"][i] <= _CREEP_PHOTOS)
+    reach = np.where(on_new_mark[j], _CREEP_LENGTHS, 1.2)  # after a short step, part of the mark is its own
+    near = (distance <= reach) & (abs(np.log(ratio)) < 0.7) & (spots["absences"][i] <= _CREEP_PHOTOS)
     return _one_to_one(i[near], j[near], 1 + _CREEP_LENGTHS - distance[near])
 
 

@@ -183,15 +183,15 @@ def _add_events(
     ends: Floats,
 ) -> None:
     """One short scan of the index for each period: nothing is sorted, and no event reaches Python."""
-    bounds = json.dumps(np.column_stack([starts, ends]).tolist())
+    bounds = json.dumps(dict(zip(starts.tolist(), ends.tolist(), strict=True)))
     sql = f"""
-        SELECT period.key, {_SUMS} FROM json_each(?6) AS period CROSS JOIN {_TALLIED}
-        AND label = ?3 AND place = ?4 AND direction = ?5
-        AND time >= json_extract(period.value, '$[0]') AND time < json_extract(period.value, '$[1]')
-        GROUP BY period.rowid"""
+        SELECT json_group_array(json((
+            SELECT json_array({_SUMS}) FROM {_TALLIED} AND label = ?3 AND place = ?4 AND direction = ?5
+            AND time >= CAST(period.key AS REAL) AND time < period.value
+        ))) FROM json_each(?6) AS period"""
     for key in _keys(database, kind, source):
-        rows = np.array(database.execute(sql, (kind, source, *key, bounds)).fetchall()).reshape(-1, 6)
-        sums[key][:, rows[:, 0].astype(int)] += rows[:, 1:].T
+        (by_period,) = database.execute(sql, (kind, source, *key, bounds)).fetchone()
+        sums[key] += np.array(json.loads(by_period)).T
 
 
 def _keys(database: sqlite3.Connection, kind: str, source: str) -> Iterator[_Key]:

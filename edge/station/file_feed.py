@@ -20,9 +20,10 @@ from ..capture.photo import photo_frame
 from ..capture.sources import FileSource
 from ..capture.times import file_time
 from ..errors import PestwatchError
-from ..store.records import File, Mode
-from ..store.store import Store
+from ..store.records import File
+from ..store.recount import prepare_recount
 from .feed import Feed, Run, thinned
+from .recorder import Post
 
 _QUIET_SECONDS = {False: 2.0, True: 10.0}  # that a photo, or a video, must be unchanged to count as written
 _EARLIEST_PHOTO = 946_684_800 + 31 * 86400  # cameras with no clock start in 1970, or in January 2000
@@ -38,20 +39,15 @@ class _Pending:
 
 
 class FileFeed(Feed):
-    def __init__(
-        self,
-        pattern: str,
-        mode: Mode,
-        watch: bool,
-        period: float,
-        store: Store,
-        owner: str,
-        zone: tzinfo,
-        stopping: threading.Event,
-    ) -> None:
+    def __init__(self, post: Post, period: float, zone: tzinfo, stopping: threading.Event) -> None:
         super().__init__((), period)
-        self.endless = watch
-        self._pattern, self._mode, self._store, self._owner = pattern, mode, store, owner
+        self.endless = post.camera.watch
+        self._pattern, self._source, self._store, self._owner = (
+            post.camera.source,
+            post.source,
+            post.store,
+            post.owner,
+        )
         self._zone, self._stopping = zone, stopping
         self._handled: set[str] = set()
         self._first_seen: dict[str, float] = {}
@@ -70,6 +66,10 @@ class FileFeed(Feed):
             started, self._repeats = time.monotonic(), 0
             pending = sorted(self._written(), key=lambda file: file.time)
             pause = max(1.0, 20 * (time.monotonic() - started)) if not pending else 1.0
+            if readable := [file for file in pending if not isinstance(file.photo, Gap)]:
+                # A video's own time is not read yet, and may lie well before its file's.
+                start = readable[0].time if all(file.photo for file in readable) else float("-inf")
+                prepare_recount(self._store, self._source.source, start)
             for are_videos, group in itertools.groupby(pending, lambda file: file.photo is None):
                 if are_videos:
                     for video in group:
@@ -112,15 +112,17 @@ class FileFeed(Feed):
             return []
         # A clip beside a trap's photos is no photo of the card, and a thumbnail beside videos is no video.
         wanted = [
-            path for path in paths if self._mode == "present" or is_video(path) == (self._mode == "visits")
+            path
+            for path in paths
+            if self._source.mode == "present" or is_video(path) == (self._source.mode == "visits")
         ]
         if 0 < len(wanted) < len(paths) and not self.endless:
-            kind = "photos" if self._mode == "visits" else "videos"
+            kind = "photos" if self._source.mode == "visits" else "videos"
             _log.warning(
                 "%s: %s left out of the %s count: %d",
                 self._pattern,
                 kind,
-                self._mode,
+                self._source.mode,
                 len(paths) - len(wanted),
             )
         return wanted or paths

@@ -1,9 +1,12 @@
 """How the station is doing."""
 
 import logging
+import os
+import socket
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -93,3 +96,12 @@ def temperature(sensors: Path = Path("/sys/class/thermal")) -> float | None:
         except (OSError, TypeError, ValueError):  # a sensor that is powered down
             continue
     return max(readings, default=None)
+
+
+def tell_systemd_alive() -> None:
+    """For a unit's WatchdogSec; see sd_notify(3)."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+            link.sendto(
+                b"WATCHDOG=1", socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address
+            )

@@ -41,7 +41,7 @@ class LiveFeed(Feed):
         self._camera, self._zone, self._clock, self._stopping = camera, zone, clock, stopping
         self._source: LiveSource | None = None
         self._picture: int | None = None
-        self._changed_at = self._compared_at = 0.0
+        self._changed_at = self._compared_at = self._due = 0.0
         self._frozen = False
 
     def runs(self) -> Iterator[Run]:
@@ -79,6 +79,8 @@ class LiveFeed(Feed):
                     continue
                 if sleeps:
                     source.close()
+                now = steady_seconds()  # a frame that is a little late does not delay the next
+                self._due = (self._due if 0 <= now - self._due < self._period / 2 else now) + self._period
                 was_frozen, dropped = self._frozen, source.dropped
                 if not self._is_frozen(item):
                     self.steady = item.time
@@ -88,9 +90,7 @@ class LiveFeed(Feed):
                     yield Gap(source.name, f"camera {source.name}: its picture is frozen", live=True)
                     if not sleeps:
                         return  # a new connection often cures it
-                self._stopping.wait(
-                    max(item.time + self._period - _SETTLE_SECONDS * sleeps - steady_seconds(), 0)
-                )
+                self._stopping.wait(max(self._due - _SETTLE_SECONDS * sleeps - steady_seconds(), 0))
 
     def _is_working(self) -> bool:
         now = self._clock()

@@ -23,8 +23,6 @@ class Plan:
     kind: Literal["files", "live", "given"]
     name: str
     mode: Mode
-    path: Path | None = None
-    """The file or folder that it reads."""
     items: Iterable[Frame | Gap] = ()
 
     @property
@@ -72,7 +70,7 @@ def _plan(camera: Camera) -> Plan:
     # Photos that are given one by one are of one trap.
     named_after = path.parent if has_photos and path.is_file() else path
     name = named_after.name.encode(errors="replace").decode() or "photos"
-    return Plan(camera, "files", camera.name or name, mode, path)
+    return Plan(camera, "files", camera.name or name, mode)
 
 
 def _without_pattern(source: str) -> Path:

@@ -19,8 +19,8 @@ from ..detector import Detector, Result
 from ..errors import PestwatchError
 from ..layout import scaled_size
 from ..reports.alerts import Threshold, update_alerts
-from ..store.records import Alert, Batch, Card, Effort, Event, File, Kind, Look, Photo, Source
-from ..store.store import Store, amend, select
+from ..store.records import Alert, Batch, Card, Effort, Event, File, Kind, Look, Photo, Source, table_of
+from ..store.store import Store, amend
 from .clock import Repair
 from .settings import Camera
 
@@ -100,8 +100,9 @@ class Recorder(ABC):
 
         def shift(database: sqlite3.Connection) -> None:
             for kind in (Card, Look, Effort, Event, Alert):
-                for record in select(database, kind, "source = ? AND time >= ?", self.name, repair.start):
-                    amend(database, kind, record.id, time=record.time + repair.seconds, doubtful=True)
+                later = f"SELECT id, time FROM {table_of(kind)} WHERE source = ? AND time >= ?"
+                for number, time in database.execute(later, (self.name, repair.start)).fetchall():
+                    amend(database, kind, number, time=time + repair.seconds, doubtful=True)
             for table, column in (("alerts", "ended"), ("photos", "time"), ("card_changes", "time")):
                 later = f"source = ?1 AND {column} >= ?2"
                 database.execute(

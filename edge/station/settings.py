@@ -26,7 +26,7 @@ _HOURS = re.compile(r"(\d\d?)[:.](\d\d) ?(?:-|\u2013|to) ?(\d\d?)[:.](\d\d)")
 
 
 class Camera(Regions, Section):
-    source: str = Field(min_length=1)
+    source: str
     name: _Name | None = None
     """By default, the folder's or file's name, or the camera's address."""
     count: Mode | None = None
@@ -41,6 +41,14 @@ class Camera(Regions, Section):
     lost_after: Duration = 2.0
     min_visit: Duration = 0.0
     saturated_at: float = Field(0.2, gt=0, le=1)
+
+    @field_validator("source", mode="plain")
+    @classmethod
+    def _read_source(cls, value: Any) -> str:
+        """Not as pydantic reads text, since a folder's name may hold bytes that are none."""
+        if not isinstance(value, str | int | Path) or value == "":
+            raise ValueError("give one folder, video, camera number or address")
+        return str(value)
 
     @field_validator("hours", mode="before")
     @classmethod

@@ -52,8 +52,8 @@ def explain(error: ValidationError) -> tuple[_Place, str]:
     """The place of the likeliest mistake in some settings, and one line about it."""
     # A misspelt key also makes the right one missing; and of a value's alternatives, ours says the most.
     errors = error.errors()
-    order = {"extra_forbidden": 0, "value_error": 1}
-    first = min(errors, key=lambda one: order.get(one["type"], 2))
+    order = {"extra_forbidden": 0, "value_error": 1, "literal_error": 2}
+    first = min(errors, key=lambda one: order.get(one["type"], 3 + one["type"].endswith("_type")))
     place, section = _known_part(first["loc"], first["type"] == "extra_forbidden")
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if first["type"] == "extra_forbidden":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import shutil
 import threading
 import time
@@ -26,7 +25,7 @@ from ..store.review import sources
 from ..store.store import Store
 from .feed import Feed
 from .file_feed import FileFeed
-from .health import Faults, temperature
+from .health import Faults, tell_systemd_alive, temperature
 from .live_feed import LiveFeed
 from .plan import Plan, plan_camera
 from .recorder import Post
@@ -37,6 +36,7 @@ _log = logging.getLogger(__name__)
 _TRIES = 3
 _LONGEST_PAUSE_SECONDS = 30.0
 _HOUSEKEEPING_SECONDS = 10.0
+_HANG_SECONDS = 120.0
 _GIVE_UP_SECONDS = 600.0  # with every camera failing; some faults of a GPU end only with the process
 
 
@@ -105,6 +105,7 @@ class Station:
                 now = time.monotonic()
                 if now - tidied_at >= _HOUSEKEEPING_SECONDS:
                     self._check_disk()
+                    self._check_for_hangs(now)
                     tidied_at = now
                 if any(status.state != "failing" for status in self.cameras.values()):
                     healthy_at = now
@@ -203,6 +204,15 @@ class Station:
             with self._reopening, suppress(Exception):
                 self.detector.engine = open_engine(self.detector.model, self.detector.engine.name)
 
+    def _check_for_hangs(self, now: float) -> None:
+        """Nothing can end a thread that hangs in a driver, so systemd is left to restart the process."""
+        hung = [one.status.name for one in self._workers if now - (one.busy_since or now) > _HANG_SECONDS]
+        if hung:
+            self.faults.set("engine", f"{', '.join(hung)}: the engine has given no answer for minutes")
+        else:
+            self.faults.clear("engine")
+            tell_systemd_alive()
+
     def _check_disk(self) -> None:
         pictures = self.store.pictures
         try:
@@ -245,16 +255,13 @@ class Station:
             store.commit(Batch([source]))
         store.set_note(f"regions of {name}", camera.model_dump(mode="json", include={"zones", "lines"}))
         owner = f"{plan.mode}:{'' if plan.kind == 'files' and not camera.name else name}"
+        post = Post(camera, source, owner, store, self.detector, self.settings.thresholds)
         if plan.kind == "files":
-            store.set_note(f"path of {name}", plan.path and os.path.abspath(plan.path))
-            feed: Feed = FileFeed(
-                camera.source, plan.mode, camera.watch, plan.period, store, owner, self.zone, self.stopping
-            )
+            feed: Feed = FileFeed(post, plan.period, self.zone, self.stopping)
         elif plan.kind == "live":
             feed = LiveFeed(camera, plan.period, self.zone, self.clock, self.stopping)
         else:
             feed = Feed(plan.items, plan.period)
-        post = Post(camera, source, owner, store, self.detector, self.settings.thresholds)
         return Worker(post, feed, self.faults, self.clock, self.stopping)
 
 

@@ -23,6 +23,7 @@ _BUSY_SECONDS = 10.0
 _QUIET_SECONDS = 300.0
 """How long a commit may wait: with something counted, with insects in view, and with neither."""
 _UNBROKEN_SECONDS = 15.0
+_OUTAGE_SECONDS = 600.0  # after a longer one, an insect in the same place is taken for another
 _LONGEST_EFFORT_SECONDS = 86400.0
 _REGIONS_SECONDS = 2.0
 _PHOTO_SECONDS = 600.0
@@ -68,8 +69,11 @@ class _VideoRecorder(Recorder):
         if time.monotonic() - self._regions_read_at >= _REGIONS_SECONDS:
             self._regions, self._regions_read_at = regions_of(self.store, self.name), time.monotonic()
         # A recorder's next file goes on from its last; any other video starts afresh.
-        follows = self.time is not None and 0 < frame.time - self.time <= self.post.camera.lost_after
-        if frame.position is not None and frame.index == 0 and not follows:
+        step = float("inf") if self.time is None else frame.time - self.time
+        is_other_video = (
+            frame.position is not None and frame.index == 0 and not 0 < step <= self.post.camera.lost_after
+        )
+        if is_other_video or (frame.live and step > _OUTAGE_SECONDS):
             self.finish()
         self._watch(frame)
         self.time = frame.time
@@ -195,7 +199,8 @@ class PresentRecorder(_VideoRecorder):
         super().__init__(post)
         self._classes = post.detector.classes
         self._counter = PresentCounter(len(self._classes), None, self.state.get("counter"))
-        look, self._frames, sums = self.state.get("sample") or (None, 0, [])
+        look, frames, sums = self.state.get("sample") or (None, 0, [])
+        self._frames: int = frames
         self._look = look and Look(*look)
         self._sums: dict[tuple[str, str], int] = {(zone, label): total for zone, label, total in sums}
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from time import monotonic
 
 from ..capture.frame import Frame, Gap
 from ..detector import Result
@@ -36,6 +37,8 @@ class Worker:
         """Files that could not be counted."""
         self.progress: object = None
         """The last frame that was counted. A video that fails again and again gets no further."""
+        self.busy_since: float | None = None
+        """When the frame that is being counted was taken up, on the monotonic clock."""
         self._post, self._faults, self._clock, self._stopping = post, faults, clock, stopping
         self._subject = f"camera {self.status.name}"
         ((last,),) = post.store.query(
@@ -75,12 +78,15 @@ class Worker:
         self._commit(recorder)
 
     def _next(self, outcomes: Iterator[Result | Gap], recorder: Recorder) -> Result | Gap | None:
+        self.busy_since = monotonic()
         try:
             return next(outcomes, None)
         except Exception:  # of the engine or the feed, so what has been counted is sound
             with suppress(PestwatchError):
                 recorder.commit()
             raise
+        finally:
+            self.busy_since = None
 
     def _take(self, recorder: Recorder, result: Result, run: Run) -> None:
         frame = result.frame
@@ -129,6 +135,7 @@ class Worker:
 
     def _timed(self, items: Iterable[Frame | Gap]) -> Iterator[Frame | Gap]:
         """Live frames get times that are in order. It ends when the station stops."""
+        self.busy_since = None  # waiting for the feed is no hang
         for item in items:
             if isinstance(item, Frame) and item.live:
                 time, repair = self._timeline.place(item.time, self.feed.steady)
@@ -140,6 +147,9 @@ class Worker:
                 else:
                     self._faults.clear("clock")
                 item = replace(item, time=time, time_doubtful=self._timeline.doubtful)
+            self.busy_since = monotonic()
             yield item
+            self.busy_since = None
             if self._stopping.is_set():
-                return
+                break
+        self.busy_since = monotonic()

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ..capture.listing import OUTPUT_MARKER
-
 PICTURE_FOLDERS = ("photos", "crops")
 """In the order in which they are given up."""
 
@@ -82,6 +80,8 @@ class Pictures:
 
     def hide_from_listings(self) -> None:
         """A store may lie inside the folder that it counts."""
+        from ..capture.listing import OUTPUT_MARKER  # it loads OpenCV, which a report does without
+
         for kind in PICTURE_FOLDERS:
             (self._folder / kind).mkdir(exist_ok=True)
             (self._folder / kind / OUTPUT_MARKER).touch()

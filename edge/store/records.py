@@ -145,7 +145,7 @@ FED: dict[str, Any] = {
 """The tables that reports read, and that a collector therefore receives."""
 
 
-def table_of(kind: type[Record]) -> str:
+def table_of(kind: type) -> str:
     return f"{kind.__name__.lower()}s"
 
 

@@ -1,15 +1,19 @@
 """What a user sees of the catches, and tells the store about them. It works beside a running station."""
 
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..counting.regions import Regions
 from ..errors import PestwatchError
 from .records import Card, Correction, Event, Photo, Source, Verdict
 from .store import Store, put
+
+if TYPE_CHECKING:
+    from ..counting.regions import Regions
 
 COUNTS = "coalesce(nullif(corrections.verdict, 'undone') != 'rejected', NOT events.withdrawn)"
 """SQL: whether an event counts. A user's word outranks the counter's."""
@@ -104,6 +108,8 @@ def declare_card_change(
 
 def regions_of(store: Store, source: str) -> Regions:
     """Those drawn on the picture, or else those of the settings."""
+    from ..counting.regions import Regions  # it loads pydantic, which a report does without
+
     return Regions(**(store.note(f"drawn regions of {source}") or store.note(f"regions of {source}", {})))
 
 

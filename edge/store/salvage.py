@@ -1,7 +1,6 @@
 """A damaged database is kept as it was found, and what can be read of it goes into a new one."""
 
 import itertools
-import json
 import shutil
 import sqlite3
 import uuid
@@ -12,8 +11,6 @@ from .database import DamagedStoreError, connect, create, migrate, named_failure
 from .pictures import PICTURE_FOLDERS
 
 _REVISION_LEAP = 10**9  # past any revision or id that a collector has seen and that is now lost
-_OWNERS_NAME = "substr(owner, instr(owner, ':') + 1)"
-_COUNTED = ("cards", "looks", "efforts", "events", "alerts", "photos")
 
 
 def set_aside_if_damaged(path: Path) -> str | None:
@@ -78,17 +75,12 @@ def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
 
 
 def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
-    if broken & {"memory", "cards", "events"}:
-        database.execute("DELETE FROM memory")
     if broken & {"files", "memory", "cards", "events"}:
-        # Files that are still there are counted afresh, so what they gave before must not stay as well.
-        for key, address in database.execute("SELECT * FROM notes WHERE key GLOB 'path of *'").fetchall():
-            if Path(json.loads(address)).exists():
-                source = key.removeprefix("path of ")
-                for table in _COUNTED:
-                    database.execute(f"DELETE FROM {table} WHERE source = ?", (source,))
-                for table in ("files", "memory"):
-                    database.execute(f"DELETE FROM {table} WHERE {_OWNERS_NAME} IN ('', ?)", (source,))
+        database.execute("DELETE FROM memory")
+        database.execute("DELETE FROM files")
+        # See recount.py.
+        sources = " UNION ".join(f"SELECT source FROM {table}" for table in ("events", "looks", "efforts"))
+        database.execute(f"INSERT OR REPLACE INTO notes SELECT 'recount ' || source, 'true' FROM ({sources})")
     if broken:
         (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM feed").fetchone()
         leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP
