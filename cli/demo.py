@@ -27,8 +27,8 @@ from .console import note, print_table, progress
 def command(days: int, seed: int, out: Path, dashboard: bool | None, engine: str) -> None:
     """Count a simulated trap with the real model, and compare with the truth. It needs no camera or file."""
     from ..edge.dashboard.server import serve
-    from ..edge.dashboard.site import Site
     from ..edge.demo import Demo
+    from ..edge.station.services import site_of
 
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as store, options.open_detector(None, engine) as detector:
@@ -43,8 +43,7 @@ def command(days: int, seed: int, out: Path, dashboard: bool | None, engine: str
             demo.save(out / "report.html", out / "last-photo.jpg")
             note(f"The report and the last photo, with its boxes, are in {out}.")
             if sys.stdout.isatty() if dashboard is None else dashboard:
-                site = Site(station.store, station.settings.name, station.cameras, lambda: [station.health()])
-                with serve(site) as address, suppress(KeyboardInterrupt):
+                with serve(site_of(station)) as address, suppress(KeyboardInterrupt):
                     note(f"The dashboard is at {address} until you press Ctrl-C.")
                     while True:
                         time.sleep(3600)

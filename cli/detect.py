@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ import click
 from ..edge.errors import PestwatchError
 from . import options
 from .console import note, print_table, progress
+from .signals import on_stop_signal
 
 if TYPE_CHECKING:
     from ..edge.capture.sources import Source
@@ -60,8 +60,7 @@ def command(
         detector = stack.enter_context(options.open_detector(model, engine, **settings))
         writers = _open_writers(stack, job, detector, jsonl, csv, save, show)
         # Ctrl-C ends the sources, so what is in flight is finished and every file is whole.
-        for stop_signal in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop_signal, job.on_signal)
+        on_stop_signal(job.stop)
         for result in job.results(detector, skip_still):
             for write in writers:
                 write(result)
@@ -127,10 +126,6 @@ class _Job:
         self._stopped = True
         for end in (*(source.close for source in self._sources), *self.on_stop):
             end()
-
-    def on_signal(self, number: int, _frame: object) -> None:
-        signal.signal(number, signal.default_int_handler)  # a second one does not wait
-        self.stop()
 
     def _fail(self, reason: str) -> None:
         self.failed = True

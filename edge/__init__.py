@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 from .errors import PestwatchError
 
 if TYPE_CHECKING:
+    from .capture.frame import Gap
     from .detections import Detections
     from .detector import Detector
 
-__all__ = ["Detections", "Detector", "PestwatchError"]
+__all__ = ["Detections", "Detector", "Gap", "PestwatchError"]
+
+_HOMES = {"Detections": ".detections", "Detector": ".detector", "Gap": ".capture.frame"}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `pestwatch --help` and reports do not wait for OpenCV.
-    if name in ("Detections", "Detector"):
-        return getattr(import_module(f".{name.lower()}", __name__), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

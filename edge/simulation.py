@@ -24,7 +24,7 @@ class SimulatedCard:
         self._stuck = np.zeros((0, 3))  # x, y, radius
 
     def catch(self, length: float | None = None) -> bool:
-        """Stick one more insect on a free spot; False if none was found. Lengths are for a 1280-pixel card."""
+        """Stick an insect on a free spot; False if there is none. Lengths are for a 1280-pixel card."""
         rng = self._rng
         radius = self._unit * (length or np.clip(rng.lognormal(3.55, 0.3), 26, 80)) / 2
         for x, y in rng.uniform(
@@ -63,7 +63,7 @@ class SimulatedPhoto:
 
 
 def simulated_trap(start: float, days: int, photos_a_day: int, seed: int) -> Iterator[SimulatedPhoto]:
-    """A clean card, then a flight that builds and fades, under changing light and a camera that is knocked."""
+    """A clean card, then a flight that builds and fades, with changing light and a knocked camera."""
     rng = np.random.default_rng(seed)
     card, shift = SimulatedCard((1280, 960), rng), (0, 0)
     count = days * photos_a_day

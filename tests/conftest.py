@@ -35,7 +35,7 @@ def pestwatch():
 
     def run(*arguments, **options):
         command = [sys.executable, "-m", "pestwatch.cli", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
     return run
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ORDER = ["edge", "models", "export", "benchmarks", "cli"]
+LAYERS = {"edge": 0, "models": 1, "export": 2, "benchmarks": 3, "cli": 3}
 PEERS = {"ultralytics", "sahi", "trackers", "supervision"}
 
 
@@ -22,9 +22,9 @@ def imported(file):
             )
 
 
-@pytest.mark.parametrize("folder", ORDER)
+@pytest.mark.parametrize("folder", LAYERS)
 def test_imports_run_one_way(folder):
-    forbidden = {"pestwatch", *ORDER[ORDER.index(folder) + 1 :]}
+    forbidden = {"pestwatch", *(other for other, layer in LAYERS.items() if layer > LAYERS[folder])}
     forbidden |= {"edge": {"torch", *PEERS}, "benchmarks": set()}.get(folder, PEERS)
     files = list((ROOT / folder).rglob("*.py"))
     assert files

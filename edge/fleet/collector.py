@@ -1,6 +1,7 @@
 """Gathers every station's records in one store, each exactly once."""
 
 import logging
+import sqlite3
 import threading
 import time
 from dataclasses import asdict, dataclass, replace
@@ -12,6 +13,7 @@ from ..errors import PestwatchError, first_line
 from ..station.health import Faults
 from ..store.database import DiskFullError
 from ..store.feed import apply_changes
+from ..store.records import FED
 from ..store.store import Store
 from .broker import Broker, Connection
 from .messages import Changes, Health, Resend, Sent
@@ -36,11 +38,12 @@ class _Station:
 class Collector:
     def __init__(self, store: Store, settings: Mqtt) -> None:
         self.faults = Faults()
-        if not store.note("collector") and store.query("SELECT 1 FROM sources"):
+        if not store.note("collector") and not store.damage and store.query("SELECT 1 FROM sources"):
             raise PestwatchError(f"{store.folder} is a station's store; give the collector another --store")
         store.set_note("collector", True)
         if store.damage:
             self.faults.set("damage", store.damage)
+            store.write(_start_over)
         self._store = store
         self._broker = Broker(settings, f"pw-{store.identity[:20]}", self.faults)
         self._asked: dict[str, tuple[int, float]] = {}
@@ -129,3 +132,13 @@ class Collector:
     def _keep(self, origin: str, station: _Station) -> None:
         self._store.set_note(f"{_NOTE}{origin}", asdict(station))
         self._stations[origin] = station
+
+
+def _start_over(database: sqlite3.Connection) -> None:
+    """After damage, all is asked for again. A record whose origin was lost would then be there twice."""
+    for table in FED:
+        database.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT id FROM received)")
+    database.execute("UPDATE received SET revision = 0")
+    database.execute(
+        "UPDATE notes SET value = json_set(value, '$.complete_upto', 0) WHERE key GLOB ?", (f"{_NOTE}*",)
+    )

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 def taught(
     recipe: Recipe, teacher_file: Path, teacher_scale: float | None, data: str, out: Path, team: Team
 ) -> tuple[Recipe, Dataset]:
-    """The set as the teacher labels it, and the recipe with the teacher's name and licence in its manifest."""
+    """The recipe with the teacher's name and licence in its manifest, and the set as it labels it."""
     if not team.leads:
         return team.agree((recipe, Dataset([], {})))
     with open_detector(teacher_file, scale=teacher_scale) as teacher:

@@ -54,9 +54,10 @@ def test_real_exports_of_each_layout(tmp_path, peer_onnx, design, settings):
     for module in peer.model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):  # untrained, every cell would give the same score
             module.momentum = 1
+            module.weight.data.fill_(0.5)
         elif isinstance(module, torch.nn.Conv2d) and module.bias is not None and module.bias.max() < 0:
-            module.bias.data.fill_(-5)
-    peer.model.train()(torch.rand(2, 3, 128, 128))
+            module.bias.data.fill_(-4.5)
+    peer.model.train()(torch.from_numpy(np.stack([image, image[::-1]])).flip(3).permute(0, 3, 1, 2) / 255)
     peer.save(tmp_path / "m.pt")
     exported = YOLO(tmp_path / "m.pt").export(format="onnx", imgsz=128, simplify=False, **settings)
     theirs = YOLO(exported, task="detect").predict(image, conf=0.02, imgsz=128, verbose=False)[0].boxes

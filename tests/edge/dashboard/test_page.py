@@ -7,9 +7,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from rtsp import program
-from served import AWKWARD, seen, served
+from served import AWKWARD, NOW, seen, served
 
+from pestwatch.edge.dashboard.server import serve
+from pestwatch.edge.dashboard.settings import Dashboard
+from pestwatch.edge.dashboard.site import Site
+from pestwatch.edge.store.records import Batch, Look, Source
 from pestwatch.edge.store.review import regions_of
+from pestwatch.edge.store.store import Store
 
 expect.set_options(timeout=30_000)
 
@@ -127,6 +132,21 @@ def test_names_stay_text(tmp_path, page):
                 expect(page.locator(part)).to_contain_text(AWKWARD)
             assert page.locator("#bold").count() == 0
             assert fits_the_screen(page)
+
+
+def test_a_store_that_is_empty_and_then_holds_numbers_present(tmp_path, page):
+    with (
+        Store(tmp_path, counting=True) as store,
+        serve(Site(store, "new", clock=lambda: NOW), Dashboard(port=0)) as address,
+    ):
+        page.goto(address)
+        expect(page.locator("#readout")).to_contain_text("Nothing observed")
+        samples = [
+            Look(store.new_id(), "leaf", NOW, counts=f'[["", "aphid", {number}]]') for number in (4, 7)
+        ]
+        store.commit(Batch([Source(store.new_id(), "leaf", "present", '["aphid"]'), *samples]))
+        expect(page.locator("#tiles")).to_have_text("In view today, on average5.55.5 aphid")
+        expect(page.locator("#catches")).to_be_hidden()
 
 
 def test_the_page_asks_for_the_token_once(tmp_path, page):

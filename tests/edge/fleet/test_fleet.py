@@ -1,6 +1,7 @@
 """Stations and a collector, through a real Mosquitto."""
 
 import json
+import os
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -137,6 +138,22 @@ def test_a_collector_that_was_away_or_is_new_gets_everything_once(stores, broker
             catch(station, 1)
             wait_until(lambda: agree(central, station))
     assert central.query("SELECT count(*) FROM events") == station.query("SELECT count(*) FROM events")
+
+
+def test_a_collector_whose_store_was_damaged_fills_it_again(stores, broker):
+    station, central = stores("station"), stores("central")
+    fill(station)
+    catch(station, 600)
+    with publishing(station, broker):
+        with collecting(central, broker):
+            wait_until(lambda: agree(central, station))
+        central.close()
+        os.truncate(central.path, central.path.stat().st_size // 4096 * 3 // 4 * 4096)
+        central = stores("central")
+        assert not agree(central, station)
+        with collecting(central, broker) as collector:
+            wait_until(lambda: agree(central, station))
+    assert "damaged" in collector.faults.current()["damage"]
 
 
 def test_two_stations_of_one_awkward_name_are_kept_apart(stores, broker):

@@ -1,0 +1,131 @@
+"""Every architecture, in every precision, on both CPU engines and through TensorRT's parser and builder."""
+
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from tensorrt_stand_in import real_bindings
+
+from pestwatch.edge.drift import drawn_card
+from pestwatch.edge.engines import open_engine
+from pestwatch.edge.engines.telemetry import import_openvino
+from pestwatch.edge.gpu.builder import Profile, build_plan
+from pestwatch.edge.gpu.plans import CacheEntry
+from pestwatch.edge.manifest import Manifest
+from pestwatch.edge.model import Model, load_model
+from pestwatch.export.convert import convert
+
+torch = pytest.importorskip("torch")
+from networks import enliven  # noqa: E402
+
+from pestwatch.export.tracing import trace  # noqa: E402
+from pestwatch.models.architectures import ARCHITECTURES, Design  # noqa: E402
+from pestwatch.models.torch_engine import TorchEngine, as_network_input  # noqa: E402
+
+MODEL = Model(Path("network"), Manifest(("a", "b", "c")))
+SHAPES = [(160, 96), (64, 128)]  # neither is the traced one
+# Between them these have every kind of block. The rest differ in width or wiring only.
+EVERY_BLOCK = ("yolo11n", "cantaloupe", "kma", "wsd", "scout")
+NAMES = [pytest.param(name, marks=[] if name in EVERY_BLOCK else pytest.mark.slow) for name in ARCHITECTURES]
+# The mean error, as a share of how much the output varies from cell to cell.
+FORMS = {("fp32", "cpu"): 0.001, ("fp16", "cpu"): 0.02, ("int8", "cpu"): 0.25, ("int8", "tensorrt"): 0.25}
+
+
+@cache
+def source(name):
+    network = enliven(Design(name, 3).build())
+    with torch.no_grad():  # statistics that suit the test's pictures
+        network.train()(as_network_input(torch.from_numpy(drawn_card((256, 256))[None].repeat(2, 0))))
+    return network.eval(), trace(network)
+
+
+def exported(folder, name, precision, target="cpu"):
+    calibration = [drawn_card(shape) for shape in SHAPES]
+    onnx.save(convert(source(name)[1], MODEL, precision, target, calibration), folder / "model.onnx")
+    return load_model(folder / "model.onnx")
+
+
+def relative_errors(output, expected):
+    """Of the boxes' sides and of the scores, within the finest level."""
+    cells = expected.shape[1] // 2
+    return [abs(output - expected)[rows, :cells].mean() / expected[rows, :cells].std(axis=1).mean()
+            for rows in (slice(2, 4), slice(4, None))]  # fmt: skip
+
+
+@pytest.mark.parametrize(("precision", "target"), FORMS)
+@pytest.mark.parametrize("name", NAMES)
+def test_an_export_matches_pytorch_and_tensorrt_builds_it(tmp_path, name, precision, target):
+    model = exported(tmp_path, name, precision, target)
+    onnx.checker.check_model(model.path, full_check=True)
+    assert (model.takes_bytes, model.fixed_shape, model.fixed_batch) == (True, None, None)
+    reference = TorchEngine(MODEL, source(name)[0])
+    for engine_name in ("openvino", "onnxruntime"):
+        engine = open_engine(model, engine_name)
+        for card in map(drawn_card, SHAPES):
+            errors = relative_errors(engine.infer(card, False), reference.infer(card, False))
+            print(engine_name, errors)
+            assert max(errors) < FORMS[precision, target], engine_name
+    flexible = Profile((64, 64), (128, 128), (192, 192))
+    profile = flexible if precision == "fp16" else Profile.only(SHAPES[0])
+    assert build_plan(real_bindings(), model, profile, CacheEntry("timings", {}))
+
+
+@pytest.mark.parametrize("name", ["kma", "cantaloupe", "wsd"])
+def test_the_batch_is_symbolic(tmp_path, name):
+    engine = open_engine(exported(tmp_path, name, "fp32"), "onnxruntime")
+    card = drawn_card(SHAPES[0])
+    cards = np.stack([card, card[::-1], card[:, ::-1]])
+    (outputs,) = engine._session.run(None, {"images": cards})
+    np.testing.assert_allclose(outputs, [engine.infer(each, False) for each in cards], atol=1e-3)
+
+
+def test_nothing_is_left_to_fold(tmp_path):
+    graph = onnx.load(exported(tmp_path, "wsd", "fp32").path).graph
+    assert not {"BatchNormalization", "Pad", "Identity"} & {node.op_type for node in graph.node}
+    assert [node.op_type for node in graph.node[:3]] == ["Cast", "Mul", "Transpose"]
+
+
+def test_fp16_places_boxes_to_a_fraction_of_a_pixel_at_4k(tmp_path):
+    model, card = exported(tmp_path, "scout", "fp16"), drawn_card((3840, 2176))
+    output = open_engine(model, "onnxruntime").infer(card, False)
+    assert abs(output - TorchEngine(MODEL, source("scout")[0]).infer(card, False))[:4].max() < 0.25
+    # A CPU may compute FP16 nodes in FP32, so the types are checked as well.
+    graph = onnx.shape_inference.infer_shapes(onnx.load(model.path)).graph
+    halves = {
+        value.name
+        for value in graph.value_info
+        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+    }
+    kinds = {node.op_type for node in graph.node if node.output[0] in halves}
+    assert kinds <= {"Cast", "Mul", "Transpose", "Conv", "Relu", "Resize", "Add"} and "Conv" in kinds
+    assert sum(node.op_type == "Add" and node.output[0] in halves for node in graph.node) == 2  # the neck's
+
+
+@pytest.mark.parametrize(("name", "float_convolutions"), [("scout", 0), ("yolo11n", 3)])
+def test_openvino_really_runs_int8_in_bytes(tmp_path, name, float_convolutions):
+    core = import_openvino().Core()
+    network = core.read_model(exported(tmp_path, name, "int8").path)
+    network.reshape([1, 96, 160, 3])
+    layers = (
+        core.compile_model(network, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).get_runtime_model().get_ops()
+    )
+    kinds = Counter(
+        tuple(layer.rt_info[key].astype(str) for key in ("layerType", "runtimePrecision")) for layer in layers
+    )
+    assert kinds["Convolution", "f32"] == float_convolutions  # those that average a side's bins
+    assert kinds["Convolution", "u8"] > 20
+    assert not any(kinds[kind, "f32"] for kind in ("Pooling", "Interpolate", "StridedSlice"))
+
+
+@pytest.mark.parametrize(
+    ("target", "zero_type", "largest"), [("cpu", np.uint8, 64), ("tensorrt", np.int8, 127)]
+)
+def test_each_target_gets_the_numbers_that_it_computes_right(tmp_path, target, zero_type, largest):
+    graph = onnx.load(exported(tmp_path, "scout", "int8", target).path).graph
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    zeros = [constants[node.input[2]] for node in graph.node if node.op_type == "QuantizeLinear"]
+    assert zeros and all(zero.dtype == zero_type and zero == 0 for zero in zeros)
+    assert max(abs(value).max() for value in constants.values() if value.dtype == np.int8) == largest
