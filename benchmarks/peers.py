@@ -23,11 +23,11 @@ from ..edge.capture.photo import read_photo
 from ..edge.capture.sources import FileSource
 from ..edge.detector import Detector
 from ..edge.errors import PestwatchError
+from ..edge.machine import describe_machine
 from ..export.convert import Precision
 from ..export.exporter import export_model
 from ..models.data.dataset import load_dataset
 from . import rivals, scenes
-from .machine import describe_machine
 from .race import Contender, Finish, f1, race, race_commands
 
 _FRAMES = 180

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 
-from ..edge.arrays import Boxes
+from ..edge.arrays import Boxes, Image
 from ..edge.engines.base import usable_cores
 from ..edge.engines.telemetry import import_onnxruntime, import_openvino
+from .race import Contender
 
 _MAX_BOXES = 10_000  # Ultralytics stops at 300 by default, which would flatter its speed and spoil its counts
 
@@ -23,8 +24,9 @@ def import_ultralytics() -> Any:
     """With its usage reports and self-installing off, and with every core."""
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
-    import_onnxruntime()
-    import_openvino()
+    for import_quietly in (import_onnxruntime, import_openvino):
+        with suppress(ImportError):
+            import_quietly()
     import ultralytics
 
     return ultralytics
@@ -62,6 +64,12 @@ def openvino_in_fp32() -> Iterator[None]:
 def ultralytics_boxes(model: Any, source: Path, size: int | tuple[int, int]) -> Iterator[Boxes]:
     for result in model.predict(source, stream=True, imgsz=size, max_det=_MAX_BOXES, verbose=False):
         yield result.boxes.xyxy.cpu().numpy()
+
+
+def ultralytics_on_gpu(checkpoint: Path, images: Sequence[Image]) -> Contender:
+    model = ultralytics_model(checkpoint)
+    settings = {"imgsz": 640, "device": 0, "half": True, "max_det": _MAX_BOXES, "verbose": False}
+    return lambda: (model.predict(image, **settings)[0].boxes.xyxy.cpu().numpy() for image in images)
 
 
 def sahi_model(file: Path | str) -> Any:

@@ -1,10 +1,12 @@
-"""Power and GPU memory while something runs, where the hardware reports them."""
+"""Power and memory while something runs, where the hardware reports them."""
 
-import shutil
-import subprocess
+import re
+import sys
 import threading
 from pathlib import Path
 from statistics import fmean
+
+from ..edge.machine import nvml_values, read_if_there
 
 _SECONDS_BETWEEN_READINGS = 0.1
 # AGX Orin has no rail for the whole board.
@@ -23,13 +25,16 @@ def jetson_watts(devices: Path = Path("/sys/bus/i2c/devices")) -> float | None:
     return sum(rails[name] for name in names) if names else None
 
 
-def nvml_values(*fields: str) -> list[str]:
-    """Of the first GPU, through nvidia-smi. Empty where there is none."""
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--id=0", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
-    done = subprocess.run(query, capture_output=True, text=True)
-    return [] if done.returncode else [value.strip() for value in done.stdout.split(",")]
+def peak_megabytes() -> float | None:
+    """This process's largest resident size."""
+    # Linux's getrusage would give a child its parent's peak.
+    if found := re.search(r"VmHWM:\s*(\d+)", read_if_there("/proc/self/status")):
+        return int(found[1]) * 1024 / 1e6
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return None
 
 
 class Sensors:

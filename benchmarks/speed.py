@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..edge.arrays import Image
-from ..edge.engines import ENGINES, open_engine
+from ..edge.engines import ENGINES, GPU_ENGINES, open_engine
 from ..edge.errors import PestwatchError
 from ..edge.model import BUNDLED_MODEL, is_checkpoint, load_model
 from .trial import EAGER, Trial
@@ -17,7 +17,6 @@ from .trial import EAGER, Trial
 Row = dict[str, Any]
 Precision = Literal["fp32", "fp16", "int8"]
 
-_GPU_ENGINES = ("tensorrt", "cuda")
 _log = logging.getLogger(__name__)
 
 
@@ -72,18 +71,18 @@ class Bench:
                 yield self._run(name, file, engine, _torch_precision(engine))
                 continue
             for precision in precisions or _worthwhile_precisions(engine):
-                target: Literal["cpu", "tensorrt"] = "tensorrt" if engine in _GPU_ENGINES else "cpu"
+                target: Literal["cpu", "tensorrt"] = "tensorrt" if engine in GPU_ENGINES else "cpu"
                 exported = converted(file, precision, target, self.frame, self.folder)
                 yield self._run(name, exported, engine, precision)
 
     def paper_rows(self) -> Iterator[Row]:
         """Each paper's baseline and model in eager PyTorch, and then on the fastest engine."""
         fastest = working_engines(BUNDLED_MODEL)[0]
-        if fastest not in _GPU_ENGINES and _torch_precision("torch") == "fp16":
+        if fastest not in GPU_ENGINES and _torch_precision("torch") == "fp16":
             fastest = "torch"
         for paper in PAPERS:
             for name, figures in ((paper.baseline, paper.baseline_published), (paper.model, paper.published)):
-                for row in self.rows(name, [EAGER, fastest], ["fp16" if fastest in _GPU_ENGINES else "fp32"]):
+                for row in self.rows(name, [EAGER, fastest], ["fp16" if fastest in GPU_ENGINES else "fp32"]):
                     yield row | {"published": figures, "published_on": paper.card if figures else ""}
 
     def _file(self, subject: str | None) -> Path:
@@ -91,11 +90,11 @@ class Bench:
             return BUNDLED_MODEL
         if Path(subject).suffix and not (self.size and is_checkpoint(Path(subject))):
             return Path(subject)
-        from .subjects import resized, untrained
+        from .subjects import resized, saved, untrained
 
         if self.size and Path(subject).suffix:
-            return resized(Path(subject), self.size, self.folder)
-        return untrained(subject, self.frame, self.insects, self.size or 640, self.folder)
+            return saved(resized(Path(subject), self.size), Path(subject).stem, self.folder)
+        return saved(untrained(subject, self.frame, self.insects, self.size or 640), subject, self.folder)
 
     def _run(self, name: str, file: Path, engine: str, precision: str) -> Row:
         _log.info("Timing %s on %s in %s.", name, engine, precision)

@@ -28,7 +28,7 @@ _CELLS_AN_INSECT = 8  # about as many as a trained network puts above the thresh
 _BATCH_NORM_GAIN = 0.5  # at full gain, an untrained network is chaotic, and INT8 would change its load
 
 
-def untrained(architecture: str, frame: Image, insects: int, size: int, folder: Path) -> Path:
+def untrained(architecture: str, frame: Image, insects: int, size: int) -> Checkpoint:
     """A checkpoint with random weights, which gives NMS as much work on this frame as `insects` would."""
     torch.manual_seed(0)
     design = Design(architecture, PUBLISHED[architecture].classes if architecture in PUBLISHED else 1)
@@ -47,10 +47,11 @@ def untrained(architecture: str, frame: Image, insects: int, size: int, folder: 
         network.train()(batch)
         scores = network.eval()(batch[:1])[0, 4:].amax(0).sort(descending=True).values
     threshold = float(scores[min(insects * _CELLS_AN_INSECT, len(scores) - 1)])
-    path = folder / f"{architecture}.safetensors"
-    save_checkpoint(
-        path, Checkpoint(network, replace(manifest, thresholds=(threshold,) * design.classes), design)
-    )
+    return Checkpoint(network, replace(manifest, thresholds=(threshold,) * design.classes), design)
+
+
+def saved(checkpoint: Checkpoint, name: str, folder: Path) -> Path:
+    save_checkpoint(path := folder / f"{name}.safetensors", checkpoint)
     return path
 
 
@@ -65,10 +66,9 @@ def converted(checkpoint: Path, precision: Precision, target: Target, frame: Ima
     return path
 
 
-def resized(checkpoint: Path, size: int, folder: Path) -> Path:
-    loaded, path = load_checkpoint(checkpoint), folder / f"{checkpoint.stem}.safetensors"
-    save_checkpoint(path, Checkpoint(loaded.network, replace(loaded.manifest, size=size), loaded.design))
-    return path
+def resized(file: Path, size: int) -> Checkpoint:
+    loaded = load_checkpoint(file)
+    return replace(loaded, manifest=replace(loaded.manifest, size=size))
 
 
 def eager_detector(file: Path, **settings: Any) -> Detector:

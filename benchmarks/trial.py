@@ -19,8 +19,7 @@ from ..edge.engines import HostEngine
 from ..edge.errors import PestwatchError
 from ..edge.layout import inputs
 from ..edge.model import is_checkpoint
-from .machine import peak_megabytes
-from .sensors import Sensors
+from .sensors import Sensors, peak_megabytes
 
 EAGER = "eager"
 """In place of an engine's name: the plain PyTorch network, FP32, as the papers time theirs."""

@@ -70,9 +70,9 @@ def command(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("give a .png, .svg or .pdf file.", param_hint="--plot")
 
-    from ..benchmarks.machine import describe_machine
     from ..benchmarks.speed import Bench
     from ..edge.capture.photo import read_photo
+    from ..edge.machine import describe_machine
     from ..edge.simulation import scattered_card
 
     if plot:

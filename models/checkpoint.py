@@ -4,8 +4,6 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
 from torch import nn
 
 from ..edge.errors import PestwatchError, first_line
@@ -26,6 +24,8 @@ class Checkpoint:
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    from safetensors.torch import save  # here, so that the GPU tests run without it
+
     weights = {name: value.cpu().contiguous() for name, value in checkpoint.network.state_dict().items()}
     metadata = {
         MANIFEST_KEY: replace(checkpoint.manifest, architecture=checkpoint.design.architecture).to_json(),
@@ -46,6 +46,9 @@ def load_checkpoint(file: str | Path) -> Checkpoint:
 
 
 def _load_own(path: Path) -> Checkpoint:
+    from safetensors import SafetensorError, safe_open
+    from safetensors.torch import load_file
+
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

@@ -15,7 +15,7 @@ from .listing import is_video, list_files
 from .live import TIMEOUT_SECONDS, LiveSource
 from .photo import photo_frame
 
-_STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
+_STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "csi")
 
 
 class FileSource:
@@ -72,8 +72,11 @@ def open_source(
         name, scheme = redact(text), scheme.lower()
         if scheme not in _STREAM_SCHEMES:
             raise PestwatchError(f"{name}: unknown kind of address; use rtsp://, http:// or csi://")
-        from . import video
+        from . import gstreamer, video
 
+        if scheme == "csi":
+            connect = partial(video.csi_pictures, *gstreamer.csi_pipeline(rest), timeout_seconds)
+            return LiveSource(name, connect, timeout_seconds, clock)
         url = f"{scheme}://{rest}"
         if scheme.startswith("http") and video.is_recording(url, timeout_seconds):
             return FileSource(name, [url])

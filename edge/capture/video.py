@@ -1,9 +1,12 @@
 """Video files and network streams, through PyAV."""
 
+import logging
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from datetime import tzinfo
 from functools import partial
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from ..arrays import Image, Size
 from ..errors import PestwatchError
+from . import gstreamer
 from .address import escape_password, redact
 from .frame import Frame, Picture
 from .pixels import check_pixel_limit, upright
@@ -21,6 +25,8 @@ from .times import file_time
 
 _ORIENTATION_OF_DEGREES = {0: 1, 90: 8, 180: 3, 270: 6}
 _this_thread = threading.local()
+_refused_by_hardware: set[str] = set()
+_log = logging.getLogger(__name__)
 
 
 def video_frames(path: Path, zone: tzinfo | None = None) -> Generator[Frame, None, None]:
@@ -59,13 +65,46 @@ def stream_pictures(url: str, timeout_seconds: float) -> Generator[Picture, None
     """One connection to a network camera."""
     try:
         with _open_url(url, timeout_seconds) as container:
-            for decoded in container.decode(_video_stream(container, redact(url))):
-                if not decoded.is_corrupt:
-                    yield _picture(decoded)
+            with closing(_live_frames(container, redact(url), timeout_seconds)) as frames:
+                yield from (_picture(decoded) for decoded in frames if not decoded.is_corrupt)
     except av.ExitError:
         raise PestwatchError(f"no picture for {timeout_seconds:g} s") from None
     except av.FFmpegError as error:
         raise PestwatchError(error.strerror) from None  # its full text holds the address
+
+
+def csi_pictures(pipeline: str, size: Size, timeout_seconds: float) -> Generator[Picture, None, None]:
+    """One connection to a Jetson's camera."""
+    with closing(gstreamer.camera_frames(pipeline, size, timeout_seconds)) as frames:
+        yield from map(_picture, frames)
+
+
+def _live_frames(container: Any, name: str, timeout_seconds: float) -> Generator[Any, None, None]:
+    stream = _video_stream(container, name)
+    codec = stream.codec_context
+    suits_hardware = (
+        container.format.name == "rtsp"
+        and codec.name in gstreamer.PARSERS
+        and gstreamer.is_unpadded((codec.width, codec.height))
+    )
+    if suits_hardware and name not in _refused_by_hardware and gstreamer.has_hardware_decoder():
+        frames = gstreamer.decoded_frames(codec, _packets(container, stream), timeout_seconds)
+        with closing(frames):
+            try:
+                yield from islice(frames, 1)
+            except gstreamer.NoPictureError as error:
+                _refused_by_hardware.add(name)
+                _log.warning("%s is decoded on the CPU, since %s", name, error)
+            else:
+                yield from frames
+                return
+    yield from container.decode(stream)
+
+
+def _packets(container: Any, stream: Any) -> Iterator[bytes]:
+    """From the first key frame on, after the parameter sets, which a camera may send only when asked."""
+    yield stream.codec_context.extradata or b""
+    yield from map(bytes, dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream)))
 
 
 def _open_url(url: str, timeout_seconds: float) -> Any:

@@ -9,7 +9,7 @@ from ..errors import PestwatchError
 from ..model import Model, is_engine_file
 from .base import Engine, HostEngine
 
-__all__ = ["ENGINES", "Engine", "HostEngine", "open_cpu_engine", "open_engine"]
+__all__ = ["ENGINES", "GPU_ENGINES", "Engine", "HostEngine", "open_cpu_engine", "open_engine"]
 
 ENGINES = {
     # Fastest first: module, class, and the pip extra that installs its library.
@@ -18,6 +18,8 @@ ENGINES = {
     "openvino": (".openvino", "OpenVinoEngine", "openvino"),
     "onnxruntime": (".onnxruntime", "OnnxRuntimeEngine", "onnxruntime"),
 }
+
+GPU_ENGINES = ("tensorrt", "cuda")
 
 _log = logging.getLogger(__name__)
 

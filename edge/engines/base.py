@@ -1,6 +1,7 @@
 """The interface that every engine sits behind."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
 
 import cv2
@@ -11,6 +12,8 @@ from ..decode import Selection, decode
 from ..detections import Detections
 from ..layout import Layout, cut, resize
 from ..model import Model
+
+_FIRST_RUN = threading.Lock()
 
 
 class Engine(ABC):
@@ -39,6 +42,8 @@ class Engine(ABC):
 class HostEngine(Engine):
     """An engine whose inputs are cut, and whose outputs are decoded, on the CPU."""
 
+    _has_run = False
+
     @abstractmethod
     def infer(self, tile: Image, overlapped: bool) -> Floats:
         """The raw output for one input of BGR bytes, with no batch axis."""
@@ -47,12 +52,18 @@ class HostEngine(Engine):
         self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
         scaled = resize(image, layout.scaled)
-        return [
-            decode(
-                self.infer(cut(scaled, origin, layout.shape), overlapped), self.model.output_layout, selection
-            )
-            for origin in layout.origins
-        ]
+        outputs = (self._run(cut(scaled, origin, layout.shape), overlapped) for origin in layout.origins)
+        return [decode(output, self.model.output_layout, selection) for output in outputs]
+
+    def _run(self, tile: Image, overlapped: bool) -> Floats:
+        # A library's bindings set themselves up at first use, and OpenVINO's deadlock if two threads do that.
+        if not self._has_run:
+            with _FIRST_RUN:
+                if not self._has_run:
+                    output = self.infer(tile, overlapped)
+                    self._has_run = True
+                    return output
+        return self.infer(tile, overlapped)
 
 
 def as_batch(tile: Image, model: Model) -> Image:

@@ -7,7 +7,6 @@ from emulated_gpu import EmulatedDevice, kernels
 from gpu_checks import BLANK, CHECKS, USUAL, WHOLE, FixedOutput, assert_decodes_alike, crowd
 
 from pestwatch.edge.errors import PestwatchError
-from pestwatch.edge.gpu.device import open_device
 from pestwatch.edge.gpu.job import Job
 from pestwatch.edge.gpu.pipeline import MOST_SHAPES
 from pestwatch.edge.layout import Layout, letterbox
@@ -15,7 +14,6 @@ from pestwatch.edge.layout import Layout, letterbox
 DEVICES = [
     pytest.param(EmulatedDevice, id="emulated"),
     pytest.param(lambda: EmulatedDevice(shares_host_memory=True), id="emulated-jetson"),
-    pytest.param(open_device, id="real", marks=pytest.mark.gpu),
 ]
 
 

@@ -109,9 +109,7 @@ def test_the_cache_keeps_the_plans_last_used(trt, monkeypatch):
     assert [entry.read() for entry in (first, second, third)] == [b"plan", None, b"plan"]
 
 
-@pytest.mark.parametrize(
-    "spoil", [lambda o: o * np.nan, np.zeros_like, lambda o: o + [[3], [0], [0], [0], [0]]]
-)
+@pytest.mark.parametrize("spoil", [lambda o: o * np.nan, np.zeros_like, lambda o: o + 3 * np.eye(5, 1)])
 def test_a_wrong_engine_is_refused_and_not_kept(trt, dots_onnx, tmp_path, spoil):
     trt.spoil = lambda output: spoil(output).astype(np.float32)
     with pytest.raises(PestwatchError, match="disagrees with the CPU"):

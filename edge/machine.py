@@ -1,0 +1,59 @@
+"""This machine's hardware and versions."""
+
+import platform
+import re
+import shutil
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+from .engines.base import usable_cores
+
+_PACKAGES = frozenset(
+    {"pestwatch", "numpy", "av", "opencv-python-headless", "openvino", "onnxruntime", "onnxruntime-gpu"}
+    | {"tensorrt", "cuda-bindings", "pycuda", "torch", "ultralytics", "sahi"}
+)
+
+
+def describe_machine() -> dict[str, str]:
+    name = re.search(r"model name\s*: (.*)", read_if_there("/proc/cpuinfo"))
+    release = re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", read_if_there("/etc/nv_tegra_release"))
+    machine = {
+        "cpu": f"{name[1] if name else platform.processor() or platform.machine()}, {usable_cores()} cores",
+        "gpu": ", driver ".join(nvml_values("name", "driver_version")),
+        "board": read_if_there("/proc/device-tree/model").strip("\0"),
+        "jetson linux": ".".join(release.groups()) if release else "",
+        "power mode": _power_mode(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+    }
+    versions = {
+        package.name: package.version for package in metadata.distributions() if package.name in _PACKAGES
+    }
+    return {key: value for key, value in (machine | dict(sorted(versions.items()))).items() if value}
+
+
+def nvml_values(*fields: str) -> list[str]:
+    """Of the first GPU, through nvidia-smi. Empty where there is none."""
+    said = _output_of(
+        "nvidia-smi", "--id=0", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"
+    )
+    return [value.strip() for value in said.split(",")] if said else []
+
+
+def _power_mode() -> str:
+    """A Jetson's, by name, since the numbers differ between boards."""
+    found = re.search(r"Power Mode: *(.+)", _output_of("nvpmodel", "-q"))
+    return found[1].strip() if found else ""
+
+
+def _output_of(*command: str) -> str:
+    """Empty if the program is absent or fails."""
+    if not shutil.which(command[0]):
+        return ""
+    done = subprocess.run(command, capture_output=True, text=True)
+    return "" if done.returncode else done.stdout
+
+
+def read_if_there(path: str) -> str:
+    return Path(path).read_text() if Path(path).exists() else ""
