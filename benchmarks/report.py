@@ -66,22 +66,14 @@ def main(events: int) -> None:
         store.set_note("timezone", "Europe/Madrid")
         expected, rows = fill(store, events), []
         for by in ("hour", "day", "week"):
-            report = [
-                sys.executable,
-                "-m",
-                "pestwatch.cli",
-                "report",
-                "--store",
-                folder,
-                "--by",
-                by,
-                "--format",
-            ]
+            report = [sys.executable, "-m", "pestwatch.cli", "report", "--store", folder, "--by", by]
             commands = (
-                partial(subprocess.run, [*report, form], stdout=subprocess.DEVNULL, check=True)
+                partial(subprocess.run, [*report, "--format", form], stdout=subprocess.DEVNULL, check=True)
                 for form in ("json", "html")
             )
-            rows.append([by, *map(_best_seconds, (partial(_rows, store, by, expected), *commands))])
+            rows.append(
+                [by, _best_seconds(partial(_rows, store, by, expected)), *map(_best_seconds, commands)]
+            )
     title = f"Seconds for {events:,} events over {_DAYS} days, best of 3"
     print_table(["by", "in process", "command, JSON", "command, HTML"], rows, title)
 

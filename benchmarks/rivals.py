@@ -68,7 +68,7 @@ def ultralytics_boxes(model: Any, source: Path, size: int | tuple[int, int]) -> 
 
 def ultralytics_on_gpu(checkpoint: Path, images: Sequence[Image]) -> Contender:
     model = ultralytics_model(checkpoint)
-    settings = {"imgsz": 640, "device": 0, "half": True, "max_det": _MAX_BOXES, "verbose": False}
+    settings = {"imgsz": 640, "device": 0, "quantize": 16, "max_det": _MAX_BOXES, "verbose": False}
     return lambda: (model.predict(image, **settings)[0].boxes.xyxy.cpu().numpy() for image in images)
 
 
@@ -94,4 +94,5 @@ def sahi_boxes(model: Any, photo: Path, scale: float, whole_photo_too: bool = Tr
         perform_standard_pred=whole_photo_too,
         verbose=0,
     )
-    return np.array([found.bbox.to_xyxy() for found in result.object_prediction_list]).reshape(-1, 4) / scale
+    boxes = [found.bbox.to_xyxy() for found in result.object_prediction_list]
+    return np.divide(boxes, scale).reshape(-1, 4)  # type: ignore[no-any-return,unused-ignore]

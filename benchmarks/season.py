@@ -64,11 +64,11 @@ def _score(store: Store, truth: CardTruth, detector: Detector) -> CardScore:
         is_labelled = (area(intersection(box, truth.boxes)) / area(box)).max() > 0.3
         # What has no label was never painted out.
         arrival = truth.arrival[iou(box, truth.boxes).argmax()] if is_labelled else 0
-        well_dated += abs(np.searchsorted(truth.times, event.time) - arrival) <= 2
-    (card, *others) = store.records(Card, "time BETWEEN ? AND ? AND NOT withdrawn", *span) or [None]
-    clear = [index for index, look in enumerate(looks) if card and look.card == card.id]
-    gaps_right = not others and clear == truth.clear.tolist()
-    return CardScore(truth.name, len(events), len(detector(truth.photos[-1])), int(well_dated), gaps_right)
+        well_dated += int(abs(np.searchsorted(truth.times, event.time) - arrival) <= 2)
+    cards = [card.id for card in store.records(Card, "time BETWEEN ? AND ? AND NOT withdrawn", *span)]
+    clear = [index for index, look in enumerate(looks) if look.card in cards]
+    gaps_right = len(cards) == 1 and clear == truth.clear.tolist()
+    return CardScore(truth.name, len(events), len(detector(truth.photos[-1])), well_dated, gaps_right)
 
 
 @click.command()
@@ -87,7 +87,7 @@ def main(folder: Path, model: Path | None, scale: float | None, seeds: int, phot
             for first in range(0, len(cards), 2)
             for score in run_season(cards[first : first + 2], detector, 1000 * seed + first, photos)
         ]
-    _, *columns = zip(*scores, strict=True)
+    sums = np.sum([score[1:] for score in scores], axis=0).tolist()
     rows = [
         (
             name,
@@ -97,7 +97,7 @@ def main(folder: Path, model: Path | None, scale: float | None, seeds: int, phot
             f"{dated / max(counted, 1):.1%}",
             int(gaps),
         )
-        for name, counted, last, dated, gaps in [*scores, ("all", *map(sum, columns))]
+        for name, counted, last, dated, gaps in [*scores, CardScore("all", *sums)]
     ]
     print_table(
         ["card", "catches", "last photo", "difference", "dated within 2", "card and gaps right"], rows

@@ -14,7 +14,8 @@ def xywh_to_xyxy(xywh: Floats) -> Boxes:
 
 
 def centres(xyxy: Boxes) -> Floats:
-    return (xyxy[..., :2] + xyxy[..., 2:]) / 2
+    points: Floats = (xyxy[..., :2] + xyxy[..., 2:]) / 2
+    return points
 
 
 def sides(xyxy: Boxes) -> Floats:

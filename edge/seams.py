@@ -54,7 +54,8 @@ def _owners(boxes: Boxes, layout: Layout) -> Indices:
     x, y = centres(boxes).T
     column = np.searchsorted((columns[1:] + columns[:-1] + layout.shape[0]) / 2, x)
     row = np.searchsorted((rows[1:] + rows[:-1] + layout.shape[1]) / 2, y)
-    return row * len(columns) + column
+    number: Indices = row * len(columns) + column
+    return number
 
 
 def _same_insects(boxes: Boxes, class_id: Indices, tile: Indices, windows: Boxes) -> list[list[int]]:

@@ -84,7 +84,7 @@ def _insect(side: int, rng: Generator) -> Floats:
     dark = (rng.uniform(25, 60) * np.array([1, 0.85, rng.uniform(0.9, 1.3)])).tolist()
 
     def step(angle: float, distance: float) -> Floats:
-        return fine * distance * np.array([np.cos(heading + angle), np.sin(heading + angle)])
+        return np.array([fine * distance * way(heading + angle) for way in (np.cos, np.sin)])
 
     def oval(centre: Floats, angle: float, length: float, width: float, colour: list[float]) -> None:
         shape = (centre.tolist(), (fine * length, fine * width), np.degrees(heading + angle))
@@ -106,6 +106,6 @@ def _insect(side: int, rng: Generator) -> Floats:
     oval(thorax + step(bend, 0.22), bend, 0.38, rng.uniform(0.13, 0.19), dark)
     oval(thorax, 0, 0.24, 0.19, dark)
     oval(thorax + step(0, 0.16), 0, 0.11, 0.14, dark)
-    return cv2.resize(
-        cv2.blur(passes, (_FINE, _FINE)), (side, side), interpolation=cv2.INTER_AREA
-    ) / np.float32(255)
+    reduced = cv2.resize(cv2.blur(passes, (_FINE, _FINE)), (side, side), interpolation=cv2.INTER_AREA)
+    shares: Floats = reduced / np.float32(255)
+    return shares

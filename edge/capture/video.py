@@ -64,9 +64,11 @@ def is_recording(url: str, timeout_seconds: float) -> bool:
 def stream_pictures(url: str, timeout_seconds: float) -> Generator[Picture, None, None]:
     """One connection to a network camera."""
     try:
-        with _open_url(url, timeout_seconds) as container:
-            with closing(_live_frames(container, redact(url), timeout_seconds)) as frames:
-                yield from (_picture(decoded) for decoded in frames if not decoded.is_corrupt)
+        with (
+            _open_url(url, timeout_seconds) as container,
+            closing(_live_frames(container, redact(url), timeout_seconds)) as frames,
+        ):
+            yield from (_picture(decoded) for decoded in frames if not decoded.is_corrupt)
     except av.ExitError:
         raise PestwatchError(f"no picture for {timeout_seconds:g} s") from None
     except av.FFmpegError as error:

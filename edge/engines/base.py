@@ -66,6 +66,15 @@ class HostEngine(Engine):
         return self.infer(tile, overlapped)
 
 
+def graph_for_cpu(model: Model) -> str | bytes:
+    """Its path, unless it is INT8 for TensorRT, whose signed maps both CPU engines' kernels get wrong."""
+    if model.manifest.target != "tensorrt":
+        return str(model.path)
+    from .dequantize import in_floats
+
+    return in_floats(model.path, round_maps=True)
+
+
 def as_batch(tile: Image, model: Model) -> Image:
     """One input as a batch. A file with a fixed, larger batch gets copies."""
     return tile[None] if model.fixed_batch in (None, 1) else np.repeat(tile[None], model.fixed_batch or 1, 0)

@@ -6,7 +6,7 @@ from typing import Any
 from ..arrays import Floats, Image
 from ..errors import PestwatchError, first_line
 from ..model import Model
-from .base import HostEngine, cpu_lanes, network_input, usable_cores
+from .base import HostEngine, cpu_lanes, graph_for_cpu, network_input, usable_cores
 from .telemetry import import_onnxruntime
 
 
@@ -39,7 +39,9 @@ class OnnxRuntimeEngine(HostEngine):
         # Spinning between frames takes the cores from decoding, and drains a battery.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            return self._runtime.InferenceSession(str(self.model.path), options, ["CPUExecutionProvider"])
+            return self._runtime.InferenceSession(
+                graph_for_cpu(self.model), options, ["CPUExecutionProvider"]
+            )
         except Exception as error:  # its errors share no narrower base
             raise PestwatchError(
                 f"ONNX Runtime cannot load {self.model.path} ({first_line(error)}); export it again"

@@ -7,7 +7,7 @@ from typing import Any
 from ..arrays import Floats, Image, Size
 from ..errors import PestwatchError
 from ..model import Model
-from .base import HostEngine, as_batch, cpu_lanes, usable_cores
+from .base import HostEngine, as_batch, cpu_lanes, graph_for_cpu, usable_cores
 from .telemetry import import_openvino
 
 _FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network
@@ -24,12 +24,7 @@ class OpenVinoEngine(HostEngine):
         self._lock = threading.Lock()
         self._requests: dict[tuple[Size | None, bool], queue.SimpleQueue[Any]] = {}
         try:
-            if model.manifest.target == "tensorrt":  # OpenVINO's INT8 kernels get its signed maps wrong
-                from .dequantize import in_floats
-
-                self._network = self._core.read_model(in_floats(model.path, round_maps=True))
-            else:
-                self._network = self._core.read_model(self.model.path)
+            self._network = self._core.read_model(graph_for_cpu(model))
         except RuntimeError as error:
             raise self._refusal(error) from None
 

@@ -91,7 +91,9 @@ class BindingsDevice(Device):
         host = _call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_DEVICEMAP)
         memory = (ctypes.c_uint8 * size).from_address(int(host))
         memory.owner = self._owning(host, driver.cuMemFreeHost)  # type: ignore[attr-defined]  # any view keeps it
-        return Pinned(int(_call(driver.cuMemHostGetDevicePointer, host, 0)), np.frombuffer(memory, np.uint8))
+        return Pinned(
+            int(_call(driver.cuMemHostGetDevicePointer, host, 0)), np.frombuffer(memoryview(memory), np.uint8)
+        )
 
     def create_stream(self) -> Resource:
         stream = _call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)

@@ -21,12 +21,12 @@ _LEAST_EFFORT = 0.25  # of the window; else one insect in the first minutes is a
 
 
 class Threshold(Section):
-    label: str | None = Field(None, alias="class")
+    label: str | None = Field(default=None, alias="class")
     """By default, all classes together."""
     camera: str | None = None
     """By default, each camera on its own."""
-    count: float | None = Field(None, gt=0)
-    per_day: float | None = Field(None, gt=0)
+    count: float | None = Field(default=None, gt=0)
+    per_day: float | None = Field(default=None, gt=0)
     window: Literal["card"] | Duration = DAY
 
     @model_validator(mode="after")

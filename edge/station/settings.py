@@ -33,14 +33,14 @@ class Camera(Regions, Section):
     """By default, trap for photos and visits for video."""
     watch: bool = False
     interval: Duration | None = None
-    max_fps: float | None = Field(None, gt=0)
+    max_fps: float | None = Field(default=None, gt=0)
     hours: tuple[int, int] | None = None
     """When a live camera works: minutes after midnight, from and to."""
     skip_still: bool = True
     frozen_after: Literal["never"] | Duration = 60.0
     lost_after: Duration = 2.0
     min_visit: Duration = 0.0
-    saturated_at: float = Field(0.2, gt=0, le=1)
+    saturated_at: float = Field(default=0.2, gt=0, le=1)
 
     @field_validator("source", mode="plain")
     @classmethod
@@ -72,12 +72,12 @@ class Settings(Section):
     name: _Name = Field(default_factory=socket.gethostname)
     timezone: str | None = None
     store: Path = DEFAULT_FOLDER
-    max_store_mb: float = Field(2000, ge=1)
+    max_store_mb: float = Field(default=2000, ge=1)
     model: Path | None = None
     engine: Literal["auto", "tensorrt", "cuda", "openvino", "onnxruntime"] = "auto"
     conf: _Score | dict[str, _Score] | None = None
     tile: Literal["auto", "off"] | int | None = None
-    scale: float | None = Field(None, gt=0, le=16)
+    scale: float | None = Field(default=None, gt=0, le=16)
     thresholds: tuple[Threshold, ...] = ()
     dashboard: Dashboard = Dashboard()
     mqtt: Mqtt | None = None

@@ -120,7 +120,7 @@ class CardSource:
 
 def _on_another_card(canvas: Floats, rng: Generator) -> Floats:
     """Blue, white or bright yellow, lit from the front, where an insect keeps a dark colour of its own."""
-    brightness = cv2.cvtColor(canvas, cv2.COLOR_BGR2GRAY)
+    brightness: Floats = cv2.cvtColor(canvas, cv2.COLOR_BGR2GRAY)
     brightness /= np.median(brightness[::8, ::8]) + 1
     card = np.array(_OTHER_CARDS[rng.integers(len(_OTHER_CARDS))]) * rng.uniform(0.7, 1.05)
     body = rng.uniform(0, 40) * np.array([0.6, 0.8, 1.2])
@@ -146,9 +146,9 @@ def _photograph(canvas: Floats, rng: Generator) -> Image:
     elif focus < 0.42:
         canvas = cv2.addWeighted(canvas, 1.7, cv2.GaussianBlur(canvas, (0, 0), 1.2), -0.7, 0)
     if rng.random() < 0.3:
-        canvas += cv2.merge([rng.uniform(1, 6) * clutter.smooth_noise(size, size // 2, rng)] * 3)
+        canvas = canvas + cv2.merge([rng.uniform(1, 6) * clutter.smooth_noise(size, size // 2, rng)] * 3)
     image = cv2.convertScaleAbs(cv2.max(canvas, np.zeros_like(canvas)))
     if rng.random() < 0.25:
         compressed = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))))[1]
-        image = cv2.imdecode(compressed, cv2.IMREAD_COLOR)
+        return np.asarray(cv2.imdecode(compressed, cv2.IMREAD_COLOR))
     return image

@@ -1,5 +1,6 @@
 """Every architecture, in every precision, on both CPU engines and through TensorRT's parser and builder."""
 
+import re
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -23,14 +24,15 @@ from networks import enliven  # noqa: E402
 
 from pestwatch.export.tracing import trace  # noqa: E402
 from pestwatch.models.architectures import ARCHITECTURES, Design  # noqa: E402
+from pestwatch.models.networks.head import head_of  # noqa: E402
 from pestwatch.models.torch_engine import TorchEngine, as_network_input  # noqa: E402
 
 MODEL = Model(Path("network"), Manifest(("a", "b", "c")))
 SHAPES = [(160, 96), (64, 128)]  # neither is the traced one
-# Between them these have every kind of block. The rest differ in width or wiring only.
-EVERY_BLOCK = ("yolo11n", "cantaloupe", "kma", "wsd", "scout")
-NAMES = [pytest.param(name, marks=[] if name in EVERY_BLOCK else pytest.mark.slow) for name in ARCHITECTURES]
-# The mean error, as a share of how much the output varies from cell to cell.
+WIDER = re.compile(r"\d[sm]\b")  # the s and m forms of a baseline
+NAMES = [pytest.param(name, marks=[pytest.mark.slow] if WIDER.search(name) else []) for name in ARCHITECTURES]
+# The mean error, as a share of how much the output varies from cell to cell. Unrelated outputs give 1.
+# kma gets twice this: untrained, its routing and splines amplify any rounding several times over.
 FORMS = {("fp32", "cpu"): 0.001, ("fp16", "cpu"): 0.02, ("int8", "cpu"): 0.25, ("int8", "tensorrt"): 0.25}
 
 
@@ -39,6 +41,10 @@ def source(name):
     network = enliven(Design(name, 3).build())
     with torch.no_grad():  # statistics that suit the test's pictures
         network.train()(as_network_input(torch.from_numpy(drawn_card((256, 256))[None].repeat(2, 0))))
+        # At their prior, all scores are near 0, where nothing but rounding tells them apart.
+        for module in head_of(network).modules():
+            if isinstance(module, torch.nn.Conv2d) and module.bias is not None:
+                module.bias.clamp_(min=0)
     return network.eval(), trace(network)
 
 
@@ -66,8 +72,7 @@ def test_an_export_matches_pytorch_and_tensorrt_builds_it(tmp_path, name, precis
         engine = open_engine(model, engine_name)
         for card in map(drawn_card, SHAPES):
             errors = relative_errors(engine.infer(card, False), reference.infer(card, False))
-            print(engine_name, errors)
-            assert max(errors) < FORMS[precision, target], engine_name
+            assert max(errors) < FORMS[precision, target] * (2 if "kma" in name else 1), engine_name
     flexible = Profile((64, 64), (128, 128), (192, 192))
     profile = flexible if precision == "fp16" else Profile.only(SHAPES[0])
     assert build_plan(real_bindings(), model, profile, CacheEntry("timings", {}))

@@ -55,8 +55,7 @@ def test_onnx_and_pytorch_pad_a_720p_photo_alike(peer, cards, tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{"size": 640}, {"scale": 0.5}])
-def test_int8_of_the_peers_model_keeps_its_accuracy(peer, cards, tmp_path, settings, monkeypatch):
-    monkeypatch.setattr(exporter, "_FLOAT_SHARES", (0.0,))
+def test_int8_of_the_peers_model_keeps_its_accuracy(peer, cards, tmp_path, settings):
     proof = export_model(peer, tmp_path / "model.onnx", "int8", data=cards / "data.yaml", **settings)
     assert proof.source.map50 > 0.4 and proof.source.map50 - proof.export.map50 <= 0.01
     assert proof.classes[0].export_count == pytest.approx(proof.classes[0].source_count, rel=0.03)
@@ -67,16 +66,9 @@ def test_int8_of_the_peers_model_keeps_its_accuracy(peer, cards, tmp_path, setti
 
 
 def test_calibrating_on_blank_tiles_fails_and_recommends_fp16(peer, cards, tmp_path, pestwatch):
-    for split in ("train", "valid"):
-        for kind in ("images", "labels"):
-            (tmp_path / split / kind).mkdir(parents=True)
-    cv2.imwrite(str(tmp_path / "train/images/blank.png"), card([], (64, 48)))
+    cv2.imwrite(str(tmp_path / "1-calibration.png"), card([], (64, 48)))
     photo = max((cards / "valid" / "images").iterdir())  # at 576 pixels its median insect has 12
-    (tmp_path / "valid/images/card.jpg").write_bytes(photo.read_bytes())
-    (tmp_path / "valid/labels/card.txt").write_bytes(
-        (photo.parents[1] / "labels" / f"{photo.stem}.txt").read_bytes()
-    )
-    (tmp_path / "data.yaml").write_bytes((cards / "data.yaml").read_bytes())
+    (tmp_path / "2-proof.jpg").write_bytes(photo.read_bytes())
     out = tmp_path / "out" / "model.onnx"
     done = pestwatch(
         "export", peer, "--out", out, "--precision", "int8", "--size", 576, "--data", tmp_path, "--json", "-"

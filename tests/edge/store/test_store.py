@@ -18,7 +18,7 @@ from pestwatch.edge.store.feed import Change, apply_changes, changes_after, last
 from pestwatch.edge.store.records import FED, Alert, Batch, Effort, Event, File, Photo, Source, table_of
 from pestwatch.edge.store.store import Store
 
-VERSION_1 = Path(__file__).with_name("version-1.db")
+VERSION_1 = Path(__file__).parents[2] / "stored" / "store-1.db"
 """Three photos of a drawn card (3, 5 and 8 dots, 12 hours apart), one catch rejected, one relabelled."""
 
 
