@@ -114,7 +114,7 @@ class Contest:
     def commands(self) -> None:
         """Whole commands, from a cold start."""
         detect, photo = [sys.executable, "-m", "pestwatch.cli", "detect"], self._scene.path
-        theirs, video = ["--model", self._their_onnx], self._moving_video(_FRAMES // 3)
+        theirs, video = ["--model", self._their_onnx], self._moving_video(60)
         commands: dict[str, list[Any]] = {
             "one photo: Ultralytics, ONNX": [
                 sys.executable,
@@ -127,7 +127,7 @@ class Contest:
             "one photo: pestwatch, FP32": [*detect, photo, "--model", self._our_export("fp32")],
             "one photo: pestwatch, scout": [*detect, photo],
             "60 frames: pestwatch, their ONNX file": [*detect, video, *theirs],
-            "600 frames: pestwatch, their ONNX file": [*detect, *[video] * 10, *theirs],
+            "600 frames: pestwatch, their ONNX file": [*detect, self._moving_video(600), *theirs],
             "cards: pestwatch, their ONNX file": [*detect, photo.parent, *theirs, "--scale", _CARD_SCALE],
         }
         rivals.import_ultralytics()  # for the settings that it leaves in the environment

@@ -97,11 +97,12 @@ class Detector:
         if head and not head[0].live:
             head += islice(items, 1)
         overlapped = len(head) > 1
+        items = chain((head.pop(0) for _ in range(len(head))), items)  # so that it lets go of them
         pending: deque[Callable[[], Result | Gap]] = deque()
         pool = ThreadPoolExecutor(self.engine.lanes, "lane") if overlapped else None
         run = _Run(self, pool, skip_still)
         try:
-            for item in chain(head, items):
+            for item in items:
                 pending.append(run.start(item))
                 while len(pending) > (run.frames_ahead if overlapped and not item.live else 0):
                     yield pending.popleft()()

@@ -60,10 +60,15 @@ def cheapest_tiles(scaled: Size, stride: int) -> Layout:
     return _grid(scaled, (side(scaled[0]), side(scaled[1])), stride, _LARGEST_OVERLAP)
 
 
-def resize(image: Image, size: Size) -> Image:
-    if (image.shape[1], image.shape[0]) == size:
+def resize(image: Image, size: Size, into: Image | None = None) -> Image:
+    """Bilinear."""
+    if image.shape[1::-1] == size and into is None:
         return image
-    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+    # At exactly a third, as from 1080p to 640, each sample falls on a pixel, so a quicker way gives the same.
+    is_third = image.shape[1::-1] == (3 * size[0], 3 * size[1])
+    return cv2.resize(
+        image, size, into, interpolation=cv2.INTER_NEAREST_EXACT if is_third else cv2.INTER_LINEAR
+    )
 
 
 def cut(scaled_image: Image, origin: tuple[int, int], shape: Size) -> Image:

@@ -1,5 +1,6 @@
 """This machine's hardware and versions."""
 
+import os
 import platform
 import re
 import shutil
@@ -7,12 +8,14 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
-from .engines.base import usable_cores
-
 _PACKAGES = frozenset(
     {"pestwatch", "numpy", "av", "opencv-python-headless", "openvino", "onnxruntime", "onnxruntime-gpu"}
     | {"tensorrt", "cuda-bindings", "pycuda", "torch", "ultralytics", "sahi"}
 )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe_machine() -> dict[str, str]:

@@ -15,6 +15,7 @@ from .arrays import Size
 from .decode import OutputLayout
 from .errors import PestwatchError
 from .manifest import MANIFEST_KEY, Manifest
+from .onnx_header import read_onnx_header
 
 BUNDLED_MODEL = Path(__file__).with_name("sticky-cards.onnx")
 
@@ -68,29 +69,18 @@ def load_model(file: str | os.PathLike[str] | None = None) -> Model:
 
         return describe_engine_file(path)
 
-    import onnx
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
-
-    try:
-        proto = onnx.load_model(path, format="protobuf", load_external_data=False)
-    except DecodeError:
-        proto = onnx.ModelProto()
-    weights = {tensor.name for tensor in proto.graph.initializer}
-    feeds = [feed for feed in proto.graph.input if feed.name not in weights]
-    if not feeds or not proto.graph.output:
+    header = read_onnx_header(path)
+    if not header.inputs or not header.outputs:
         raise PestwatchError(f"{path} is not an ONNX model, or is cut short; copy or export it again")
-    if len(feeds) > 1:
-        raise PestwatchError(f"{path} takes {len(feeds)} inputs; use a YOLO detector, which takes one image")
-
-    def shape(value: onnx.ValueInfoProto) -> Shape:
-        return [dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim]
-
+    if len(header.inputs) > 1:
+        raise PestwatchError(
+            f"{path} takes {len(header.inputs)} inputs; use a YOLO detector, which takes one image"
+        )
+    (feed,) = header.inputs
+    if feed.element_type is None:
+        raise PestwatchError(f"{path} takes neither bytes nor floats; use a YOLO detector")
     return describe_model(
-        path,
-        {entry.key: entry.value for entry in proto.metadata_props},
-        onnx.helper.tensor_dtype_to_np_dtype(feeds[0].type.tensor_type.elem_type).name,
-        shape(feeds[0]),
-        [shape(output) for output in proto.graph.output],
+        path, header.metadata, feed.element_type, feed.shape, [o.shape for o in header.outputs]
     )
 
 

@@ -42,10 +42,9 @@ class ChangeFinder:
         smooth = cv2.blur(scaled_image, (3, 3))
         inferred = self._inferred
         if inferred is not None and inferred.shape == smooth.shape and self._is_fresh(time):
-            difference = cv2.absdiff(smooth, inferred)
-            if difference.max() <= _CHANGED_LEVELS:
+            if cv2.norm(smooth, inferred, cv2.NORM_INF) <= _CHANGED_LEVELS:
                 return Change(None)
-            if change := self._in_regions(difference, layout):
+            if change := self._in_regions(smooth, inferred, layout):
                 assert change.regions is not None
                 for left, top, right, bottom in change.regions.astype(int).tolist():
                     inferred[top:bottom, left:right] = smooth[top:bottom, left:right]
@@ -56,12 +55,12 @@ class ChangeFinder:
     def _is_fresh(self, time: float) -> bool:
         return 0 <= time - self._refreshed_at < REFRESH_SECONDS
 
-    def _in_regions(self, difference: Image, layout: Layout) -> Change | None:
+    def _in_regions(self, smooth: Image, inferred: Image, layout: Layout) -> Change | None:
         """None where the whole frame is needed, or is no dearer."""
         if self._context is None or min(layout.shape) < _REGION_SIDE:
             return None
         budget = 0.6 * len(layout.origins) * layout.shape[0] * layout.shape[1] / _REGION_SIDE**2
-        regions = _changed_boxes(difference)
+        regions = _changed_boxes(cv2.absdiff(smooth, inferred))
         if len(regions) > budget:
             return None
         # On the whole frame's grid of cells and inside its padding, so that the network sees the same.
@@ -99,8 +98,14 @@ def patch(
 
 
 def _changed_boxes(difference: Image) -> Boxes:
-    changed = cv2.bitwise_not(cv2.inRange(difference, (0,) * 3, (_CHANGED_LEVELS,) * 3))  # type: ignore[call-overload,unused-ignore]
-    cells = cv2.dilate(changed, np.ones((_CELL, _CELL), np.uint8), anchor=(0, 0))[::_CELL, ::_CELL]
+    height, width, colours = difference.shape
+    rows = difference.reshape(height, -1)
+    whole = height // _CELL * _CELL
+    bands = rows[:whole].reshape(-1, _CELL, width * colours).max(axis=1)
+    if whole < height:
+        bands = np.vstack([bands, rows[whole:].max(axis=0)])
+    spread = cv2.dilate(bands, np.ones((1, _CELL * colours), np.uint8), anchor=(0, 0))
+    cells = (spread[:, :: _CELL * colours] > _CHANGED_LEVELS).astype(np.uint8)
     # Grown by a cell, so that the two ends of one moving insect make one region.
     _, _, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(cells, np.ones((3, 3), np.uint8)))
     corner, sides = stats[1:, :2], stats[1:, 2:4]

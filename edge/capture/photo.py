@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import tzinfo
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -89,11 +89,21 @@ def _decode(path: Path, header: PhotoHeader, at_least: Size) -> Image:
             photo.load()  # which turns a TIFF upright by itself
             turned = ImageOps.exif_transpose(photo) if header.orientation != 1 else photo
             return cv2.cvtColor(np.asarray(turned.convert("RGBA")), cv2.COLOR_RGBA2BGR)
+        _keep_freed_memory()
         image = cv2.imdecode(np.fromfile(path, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
         if image is None:
             raise ValueError("it is cut short or damaged")
         # OpenCV turns a TIFF upright whatever the flags say.
         return upright(as_bgr(image), 1 if photo.format == "TIFF" else header.orientation)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block yet freed; see mallopt(3).
+
+    Left alone, it hands a photo's buffers back each time, and faulting them in is a third of a decode.
+    """
+    np.empty(31 << 20, np.uint8)  # just under the largest size that counts; untouched, it costs nothing
 
 
 def _is_16_bit(photo: Pillow.Image) -> bool:

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ..arrays import Image, Size
 from ..errors import PestwatchError
+from ..layout import resize
+from ..machine import usable_cores
 from . import gstreamer
 from .address import escape_password, redact
 from .frame import Frame, Picture
@@ -125,7 +126,7 @@ def _video_stream(container: Any, name: str) -> Any:
 
 def _timed_frames(container: Any, name: str, start: float, doubtful: bool) -> Generator[Frame, None, None]:
     stream = _video_stream(container, name)
-    stream.thread_type = "AUTO"
+    stream.thread_type, stream.thread_count = "AUTO", min(usable_cores(), 8)
     interval = 1 / float(stream.guessed_rate or 25)
     promised = _promised_seconds(stream)
     first_time, position, index = None, -interval, -1
@@ -178,5 +179,5 @@ def _shrunk(decoded: Any, width: int, height: int) -> Any:
     small = av.VideoFrame(width, height, decoded.format.name)
     small.colorspace, small.color_range = decoded.colorspace, decoded.color_range
     for source, target in zip(decoded.planes, small.planes, strict=True):
-        cv2.resize(pixels(source), (target.width, target.height), pixels(target))
+        resize(pixels(source), (target.width, target.height), pixels(target))
     return small

@@ -1,6 +1,5 @@
 """The interface that every engine sits behind."""
 
-import os
 import threading
 from abc import ABC, abstractmethod
 
@@ -11,6 +10,7 @@ from ..arrays import Floats, Image
 from ..decode import Selection, decode
 from ..detections import Detections
 from ..layout import Layout, cut, resize
+from ..machine import usable_cores
 from ..model import Model
 
 _FIRST_RUN = threading.Lock()
@@ -86,10 +86,6 @@ def network_input(tile: Image, model: Model) -> Floats:
         tile = np.stack(cv2.split(tile)[::-1]).astype(model.input_type)
         tile /= 255
     return as_batch(tile, model)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cpu_lanes() -> int:

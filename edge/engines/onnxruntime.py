@@ -5,8 +5,9 @@ from typing import Any
 
 from ..arrays import Floats, Image
 from ..errors import PestwatchError, first_line
+from ..machine import usable_cores
 from ..model import Model
-from .base import HostEngine, cpu_lanes, graph_for_cpu, network_input, usable_cores
+from .base import HostEngine, cpu_lanes, graph_for_cpu, network_input
 from .telemetry import import_onnxruntime
 
 
@@ -18,23 +19,21 @@ class OnnxRuntimeEngine(HostEngine):
         self.lanes = cpu_lanes()
         self._runtime = import_onnxruntime()
         self._lock = threading.Lock()
-        self._overlapped = False
-        self._session = self._open()
-        self._input_name = self._session.get_inputs()[0].name
+        self._sessions = {False: self._open(False)}
+        self._input_name = self._sessions[False].get_inputs()[0].name
 
     def infer(self, tile: Image, overlapped: bool) -> Floats:
         with self._lock:
-            if overlapped != self._overlapped:
-                self._overlapped = overlapped
-                self._session = self._open()
-            session = self._session
+            if overlapped not in self._sessions:
+                self._sessions[overlapped] = self._open(overlapped)
+            session = self._sessions[overlapped]
         output: Floats = session.run(None, {self._input_name: network_input(tile, self.model)})[0][0]
         return output
 
-    def _open(self) -> Any:
+    def _open(self, overlapped: bool) -> Any:
         options = self._runtime.SessionOptions()
         # The count includes the calling thread, and each lane brings its own.
-        options.intra_op_num_threads = usable_cores() - (self.lanes - 1 if self._overlapped else 0)
+        options.intra_op_num_threads = usable_cores() - (self.lanes - 1 if overlapped else 0)
         options.log_severity_level = 3
         # Spinning between frames takes the cores from decoding, and drains a battery.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -6,8 +6,9 @@ from typing import Any
 
 from ..arrays import Floats, Image, Size
 from ..errors import PestwatchError
+from ..machine import usable_cores
 from ..model import Model
-from .base import HostEngine, as_batch, cpu_lanes, graph_for_cpu, usable_cores
+from .base import HostEngine, as_batch, cpu_lanes, graph_for_cpu
 from .telemetry import import_openvino
 
 _FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network

@@ -13,8 +13,8 @@ import torch
 from torch import nn
 
 from ...edge.detector import Detector
-from ...edge.engines.base import usable_cores
 from ...edge.errors import PestwatchError
+from ...edge.machine import usable_cores
 from ...edge.model import Model
 from ..architectures import Design
 from ..checkpoint import Checkpoint, load_checkpoint, save_checkpoint

@@ -1,8 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 
 from pestwatch.edge import Detections
 from pestwatch.edge.boxes import iou, match, overlapping_pairs
+from pestwatch.edge.layout import resize
 from pestwatch.edge.nms import nms
 
 
@@ -54,3 +56,9 @@ def test_a_chunk_that_is_wholly_suppressed():
         np.tile(np.float32([0, 0, 9, 9]), (2000, 1)), np.ones(2000, np.float32), np.zeros(2000, int)
     )
     assert len(nms(same, 0.5)) == 1
+
+
+@pytest.mark.parametrize("size", [(640, 360), (320, 180), (1, 1), (333, 77), (1280, 720)])
+def test_the_quick_third_is_bilinear(size):
+    image = np.random.default_rng(0).integers(0, 256, (3 * size[1], 3 * size[0], 3), np.uint8)
+    np.testing.assert_array_equal(resize(image, size), cv2.resize(image, size))
