@@ -36,17 +36,15 @@ _LEAKS_SHOWN = 5
 )
 def command(recipe: str, data: str, out: Path, device: str, changes: tuple[str, ...], **options: Any) -> None:
     """Train a detector, or fine-tune one. Run the same command again to resume it."""
-    if malformed := [change for change in changes if "=" not in change]:
-        raise click.BadParameter(f"'{malformed[0]}' is not KEY=VALUE.", param_hint="--set")
+    overrides = parse_changes(changes)
 
     from ..models.data.dataset import load_dataset
     from ..models.scout.teaching import taught
     from ..models.training.devices import join_team
-    from ..models.training.recipe import load_recipe, parse_yaml
+    from ..models.training.recipe import load_recipe
     from ..models.training.trainer import Trainer
 
     teacher, teacher_scale = options.pop("teacher"), options.pop("teacher_scale")
-    overrides = {key: parse_yaml(value, key) for key, value in (change.split("=", 1) for change in changes)}
     if options["epochs"]:
         overrides["minutes"] = None
     settings = load_recipe(recipe, overrides | {k: v for k, v in options.items() if v is not None})
@@ -61,6 +59,15 @@ def command(recipe: str, data: str, out: Path, device: str, changes: tuple[str, 
             _follow(trainer, f"{team.size} x {team.device.type}" if team.size > 1 else team.device.type)
         else:
             list(trainer.epochs())
+
+
+def parse_changes(changes: tuple[str, ...]) -> dict[str, Any]:
+    if malformed := [change for change in changes if "=" not in change]:
+        raise click.BadParameter(f"'{malformed[0]}' is not KEY=VALUE.", param_hint="--set")
+
+    from ..models.training.recipe import parse_yaml
+
+    return {key: parse_yaml(value, key) for key, value in (change.split("=", 1) for change in changes)}
 
 
 def _describe(dataset: Dataset) -> None:

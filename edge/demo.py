@@ -1,5 +1,6 @@
 """A simulated trap, counted by the real station and the real model, beside the truth."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
@@ -36,7 +37,7 @@ class Demo:
             cameras=(Camera(name=TRAP, source="simulated", count="trap"),),
             thresholds=(Threshold(count=15),),
         )
-        self.station = Station(settings, detector, {TRAP: self._photos()})
+        self.station = Station(settings, detector, {TRAP: self._photos()}, self._simulated_now)
 
     def run(self, on_progress: Callable[[float], None]) -> list[tuple[date, int, int]]:
         """Each day, with the insects that really arrived and the new catches counted."""
@@ -52,6 +53,10 @@ class Demo:
         store, detector, image = self.station.store, self.station.detector, self._last_photo.image
         report.write_text(html_page(store, tally(store)), "utf-8")
         cv2.imencode(".jpg", annotate(image, detector(image), ["simulated insects"]))[1].tofile(photo)
+
+    def _simulated_now(self) -> float:
+        """So that the dashboard's today is the last simulated day."""
+        return self._last_photo.time if self._last_photo else time.time()
 
     def _photos(self) -> Iterator[Frame]:
         start = midnight(datetime.now(self._zone).date() - timedelta(self._days), self._zone)

@@ -12,7 +12,7 @@ from pestwatch.edge.station.settings_file import load_settings
 STATION = """\
 name: 010
 timezone: Europe/Madrid
-tile: off
+tile: Off
 store: counts
 conf: {whitefly: 0.4}
 cameras:
