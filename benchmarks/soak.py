@@ -49,17 +49,16 @@ def _passing_insects(path: Path, width: int) -> Path:
     return path
 
 
-def _settings(cameras: list[Any], port: int, width: int, max_fps: float) -> dict[str, Any]:
+def _settings(cameras: list[Any], port: int) -> dict[str, Any]:
     regions = {
         "zones": [{"name": "middle", "points": [[0.4, 0], [0.6, 0], [0.6, 1], [0.4, 1]]}],
         "lines": [{"name": "gate", "start": [0.8, 1], "end": [0.8, 0]}],
     }
     return {
         "store": "store",
-        "scale": 640 / width,
         "dashboard": {"port": port},
         "cameras": [
-            {"name": name, "source": camera.url, "max_fps": max_fps, **regions}
+            {"name": name, "source": camera.url, **regions}
             for name, camera in zip(_CAMERAS, cameras, strict=True)
         ],
     }
@@ -99,14 +98,13 @@ def _watch(station: psutil.Process, port: int, cameras: list[Any], seconds: floa
 
 @click.command()
 @click.option("--minutes", default=30.0, show_default=True)
-@click.option("--width", default=640, show_default=True, help="Of the cameras' frames.")
-@click.option("--max-fps", default=5.0, show_default=True)
-def main(minutes: float, width: int, max_fps: float) -> None:
+@click.option("--width", default=1280, show_default=True, help="Of the cameras' frames, 15 a second.")
+def main(minutes: float, width: int) -> None:
     with ExitStack() as stack:
         folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
         video = _passing_insects(folder / "insects.mp4", width)
         cameras = [stack.enter_context(RtspCamera(video, folder)) for _ in _CAMERAS]
-        (folder / "station.yaml").write_text(yaml.safe_dump(_settings(cameras, port, width, max_fps)))
+        (folder / "station.yaml").write_text(yaml.safe_dump(_settings(cameras, port)))
         command = [sys.executable, "-m", "pestwatch.cli", "run", "--config", str(folder / "station.yaml")]
         station = stack.enter_context(subprocess.Popen(command))
         stack.callback(station.terminate)

@@ -18,7 +18,7 @@ from .cutouts import Cutout, cut_out, paste
 
 # Each kind of clutter, and how often it is drawn.
 _UNDER_INSECTS = (
-    (clutter.handwriting, 0.25),
+    (clutter.handwriting, 0.3),
     (clutter.print_marks, 0.04),
     (clutter.grid, 0.08),
     (clutter.specks, 0.2),
@@ -33,7 +33,8 @@ _OTHER_CARDS = (
     (60, 190, 235),
 )
 _SAMPLES_AN_EPOCH = 3200
-_MIN_VISIBLE = 0.4  # of a box; the labels leave out most insects that the photo's edge cuts
+_SETTLING_FROM = 0.6  # of the run; from then on, samples are nearer to the real photos
+_MIN_VISIBLE = 0.6  # of a box; the labels leave out most insects that the photo's edge cuts
 
 
 class CardSource:
@@ -54,7 +55,8 @@ class CardSource:
 
     def sample(self, index: int, rng: Generator, progress: float) -> Sample:
         # Mostly near the labels' scale, since size is much of what tells a speck from an insect.
-        zoom = float(np.exp(rng.normal(0, 0.2) if rng.random() < 0.75 else rng.uniform(-0.8, 0.9)))
+        spread, wide = (0.2, 0.25) if progress < _SETTLING_FROM else (0.1, 0.12)
+        zoom = float(np.exp(rng.uniform(-0.8, 0.9) if rng.random() < wide else rng.normal(0, spread)))
         piece = self._piece(self._photos[rng.integers(len(self._photos))], zoom, rng)
         canvas, boxes, class_ids = piece.image.astype(np.float32), list(piece.xyxy), piece.class_id.tolist()
         for draw, chance in _UNDER_INSECTS:
@@ -62,10 +64,12 @@ class CardSource:
                 draw(canvas, rng)
 
         crowding = rng.choice((0, 0.5, 1.2, 3), p=(0.12, 0.28, 0.4, 0.2)) * (self._size / 256 / zoom) ** 2
+        crowding *= 1 if progress < _SETTLING_FROM else 0.6
+        lamp = rng.normal(0, 0.5, 2) if rng.random() < 0.25 else None
         for pool, mean in ((self._debris, 12 * rng.random()), (self._insects, min(5 * crowding, 40))):
             for _ in range(rng.poisson(mean) if pool else 0):
                 cutout = pool[rng.integers(len(pool))]
-                self._add(canvas, cutout, zoom, boxes, class_ids, rng)
+                self._add(canvas, cutout, zoom, lamp, boxes, class_ids, rng)
 
         for draw, chance in _OVER_INSECTS:
             if rng.random() < chance:
@@ -99,9 +103,16 @@ class CardSource:
         return Sample(image, xyxy[near], photo.class_id[near])
 
     def _add(
-        self, canvas: Floats, cutout: Cutout, zoom: float, boxes: list[Floats], ids: list[int], rng: Generator
+        self,
+        canvas: Floats,
+        cutout: Cutout,
+        zoom: float,
+        lamp: Floats | None,
+        boxes: list[Floats],
+        ids: list[int],
+        rng: Generator,
     ) -> None:
-        zoom *= np.exp(rng.normal(0, 0.15))
+        zoom *= np.exp(rng.normal(0, 0.1))
         reach = zoom * np.abs(cutout.outline).max()
         centre = rng.uniform(0, self._size, 2)
         if boxes and rng.random() < 0.2:  # insects that touch are the hard ones, and chance makes too few
@@ -112,7 +123,10 @@ class CardSource:
             others, room = np.array(boxes), np.concatenate([centre - reach, centre + reach])
             if (area(intersection(others, room)) > 0.45 * np.minimum(area(others), area(room))).any():
                 return
-        box = paste(canvas, cutout, centre, zoom, rng)
+        x, y = centre.astype(int).clip(0, self._size - 1)
+        if canvas[y, x, 1] < 0.6 * canvas[::32, ::32, 1].mean():  # on ink, it would be a box around nothing
+            return
+        box = paste(canvas, cutout, centre, zoom, rng, lamp)
         if cutout.class_id >= 0:
             boxes.append(box)
             ids.append(cutout.class_id)

@@ -22,8 +22,8 @@ def handwriting(canvas: Floats, rng: Generator) -> None:
     """A line of marker strokes, loops and dots, as in dates, times and trap numbers."""
     size = len(canvas)
     ink = np.zeros((size, size), np.uint8)
-    height = np.exp(rng.uniform(np.log(20), np.log(130)))
-    pen = np.clip(height * rng.uniform(0.05, 0.2), 1.5, 16)
+    height = np.exp(rng.uniform(np.log(20), np.log(190)))
+    pen = np.clip(height * rng.uniform(0.05, 0.2), 1.5, 20)
     slope = rng.uniform(0, 2 * np.pi) if rng.random() < 0.4 else rng.normal(0, 0.15)
     turn = np.array([[np.cos(slope), np.sin(slope)], [-np.sin(slope), np.cos(slope)]])
     middle, count = rng.uniform(0.15, 0.85, 2) * size, int(rng.integers(2, 7))

@@ -9,6 +9,7 @@ from ...edge.arrays import Boxes, Floats, Image
 from ...edge.boxes import overlapping_pairs
 
 _MARGIN = 4  # wing tips and feet often lie just outside a box
+_PALE = 0.04
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,18 @@ def cut_out(image: Image, xyxy: Boxes, class_ids: list[int]) -> list[Cutout]:
     return cutouts
 
 
-def paste(canvas: Floats, cutout: Cutout, centre: Floats, zoom: float, rng: np.random.Generator) -> Floats:
-    """Darken the canvas with the cutout, turned and a little stretched. Returns its box."""
+def paste(
+    canvas: Floats,
+    cutout: Cutout,
+    centre: Floats,
+    zoom: float,
+    rng: np.random.Generator,
+    lamp: Floats | None = None,
+) -> Floats:
+    """Put the cutout on the canvas, turned and a little stretched. Returns its box.
+
+    `lamp` is how far a shadow falls, in x and y, as a share of the thing's size.
+    """
     angle = rng.uniform(0, 2 * np.pi)
     stretch = zoom * np.exp(rng.normal(0, 0.08, 2)) * (rng.choice((-1, 1)), 1)
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * stretch
@@ -72,9 +83,34 @@ def paste(canvas: Floats, cutout: Cutout, centre: Floats, zoom: float, rng: np.r
         size = right - left, bottom - top
         shade, glow = cv2.warpAffine(cutout.shade, matrix, size), cv2.warpAffine(cutout.glow, matrix, size)
         strength = (rng.uniform(0.65, 1.2) * np.exp(rng.normal(0, 0.04, 3))).astype(np.float32)
-        canvas[top:bottom, left:right] *= np.maximum(1 - shade * strength, 0.02)
-        canvas[top:bottom, left:right] += glow
+        body = np.clip(1.6 * shade[..., 1], 0, 1)
+        if lamp is not None:
+            _cast_shadow(canvas, body, (left, top), lamp * min(*size, 50) * rng.uniform(0.4, 1.2), rng)
+        under = canvas[top:bottom, left:right]
+        # As a whitefly, or an insect in a flash. One that is faint already would vanish.
+        if rng.random() < (_PALE if lamp is None else 3 * _PALE) and body.max() > 0.6:
+            colour = under[..., 1].mean() * rng.uniform(1.2, 1.7) * rng.uniform((0.85, 1, 0.7), (1.1, 1.1, 1))
+            under += body[..., None] * (np.minimum(colour, 255) - under)
+        else:
+            under *= np.maximum(1 - shade * strength, 0.02)
+            under += glow
     return box
+
+
+def _cast_shadow(
+    canvas: Floats, body: Floats, corner: tuple[int, int], fall: Floats, rng: np.random.Generator
+) -> None:
+    """It runs from the body outwards, and is no part of the box."""
+    pad = int(np.abs(fall).max()) + 6
+    size = body.shape[1] + 2 * pad, body.shape[0] + 2 * pad
+    copies = [
+        cv2.warpAffine(body, np.column_stack([np.eye(2), pad + share * fall]), size)
+        for share in (0.25, 0.5, 0.75, 1)
+    ]
+    shadow = cv2.GaussianBlur(np.max(copies, axis=0), (0, 0), rng.uniform(1, 2.5)) * rng.uniform(0.1, 0.35)
+    left, top = corner[0] - pad, corner[1] - pad
+    under = canvas[max(top, 0) : top + size[1], max(left, 0) : left + size[0]]
+    under *= 1 - shadow[max(-top, 0) :, max(-left, 0) :][: under.shape[0], : under.shape[1], None]
 
 
 def _against_the_card(image: Image) -> tuple[Floats, Floats]:
