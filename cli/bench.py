@@ -64,7 +64,7 @@ def command(
     plot: Path | None,
     **settings: Any,
 ) -> None:
-    """Measure speed, latency, memory and power, from a frame in memory to its boxes."""
+    """Measure speed, latency, memory and power. A time runs from a frame in memory to its boxes."""
     if papers and (subject or engines or precisions or size or any(settings.values())):
         raise click.UsageError("--papers fixes the models, the engines and the size.")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):

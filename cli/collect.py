@@ -34,9 +34,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def command(
     store: Path, timezone: str | None, host: str | None, port: int | None, no_dashboard: bool, **mqtt: Any
 ) -> None:
-    """Gather every station's counts from BROKER, such as mqtts://host, into one store.
+    """Gather every station's counts into one store.
 
-    The dashboard and `pestwatch report` then cover all the stations.
+    BROKER is an address such as mqtts://host. The dashboard and `pestwatch report` then cover all the stations.
     """
     from pydantic import ValidationError
 

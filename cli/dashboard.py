@@ -25,7 +25,7 @@ port_option = click.option(
 @host_option
 @port_option
 def command(store: Path, host: str | None, port: int | None) -> None:
-    """Look at a store and review its catches in a browser, with no camera."""
+    """Open a store in a browser, with no camera."""
     from ..edge.dashboard.server import serve
     from ..edge.dashboard.settings import Dashboard
     from ..edge.dashboard.site import Site

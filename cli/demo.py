@@ -25,7 +25,7 @@ from .console import note, print_table, progress
 @click.option("--dashboard/--no-dashboard", default=None, help="Serve it at the end. Default: on a terminal.")
 @options.engine_option
 def command(days: int, seed: int, out: Path, dashboard: bool | None, engine: str) -> None:
-    """Count a simulated trap with the real model, and compare with the truth. It needs no camera or file."""
+    """Count a simulated trap, beside the truth. It runs the real model, and needs no camera or file."""
     from ..edge.dashboard.server import serve
     from ..edge.demo import Demo
     from ..edge.station.services import site_of

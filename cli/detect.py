@@ -99,6 +99,7 @@ class _Job:
 
     def results(self, detector: Detector, skip_still: bool) -> Iterator[Result]:
         from ..edge.capture.frame import Gap
+        from ..edge.capture.live import camera_remedy
 
         for source in self._sources:
             total = None if source.live else len(self.files)
@@ -116,7 +117,7 @@ class _Job:
                     elif item.source in self.tallies:
                         note(f"{item.reason}; reconnecting")
                     else:
-                        self._fail(f"{item.reason}; check its address, its password and its connection")
+                        self._fail(f"{item.reason}; {camera_remedy(item.source)}")
                         break
             self.unfinished |= self._stopped and not source.live
             if dropped := getattr(source, "dropped", 0):

@@ -17,9 +17,9 @@ _COLOURS = {"ok": "green", "absent": None, "problem": "red"}
 @model_option
 @json_option
 def command(sources: tuple[str, ...], model: Path | None, json_file: str | None) -> None:
-    """Check engines, drivers, libraries and cameras, and give the remedy for each problem.
+    """Check engines, drivers, libraries and cameras.
 
-    It runs the model on every engine, and takes a picture from each SOURCE.
+    It runs the model on every engine, takes a picture from each SOURCE, and gives each problem's remedy.
     """
     from ..edge.doctor import examine
 

@@ -44,7 +44,7 @@ def command(
     json_file: str | None,
     **settings: Any,
 ) -> None:
-    """Score a checkpoint or an ONNX file on labelled photos, as `detect` would run it."""
+    """Score a model on labelled photos, as `detect` runs it."""
     if keep_thresholds and (split in ("test", "all") or settings["tile"] or settings["scale"]):
         raise click.UsageError("--keep-thresholds takes the model's own framing, and no test photos.")
 

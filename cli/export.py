@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 )
 @json_option
 def command(model: Path, out: Path, json_file: str | None, **settings: Any) -> None:
-    """Convert a model to ONNX or TensorRT, and prove that it counts the same.
+    """Convert a model to ONNX or TensorRT, with a proof.
 
     MODEL is a checkpoint, an Ultralytics .pt or an ONNX file. An export that drifts is not written.
     """

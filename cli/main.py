@@ -66,7 +66,7 @@ def main() -> NoReturn:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _TRAINING_PACKAGES:
             raise
-        _fail(f"this needs {error.name}; in the pestwatch folder, run: pip install '.[train]'")
+        _fail(f'this needs {error.name}; in the pestwatch folder, run: pip install ".[train]"')
     except OSError as error:
         where = f"{os.fsdecode(error.filename2 or error.filename)}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}; check the path, its permissions and the free space")

@@ -17,7 +17,7 @@ _HEADERS = (
 @click.option("--classes", type=click.IntRange(1, 10_000), metavar="N", help="Default: the paper's, or 80.")
 @json_option
 def command(architecture: str | None, classes: int | None, json_file: str | None) -> None:
-    """List each network's parameters and GFLOPs at 640x640, beside the papers' figures."""
+    """List the networks' sizes beside the papers'. GFLOPs are at 640x640."""
     from ..models.architectures import ARCHITECTURES
 
     entries = [_entry(name, classes) for name in ([architecture] if architecture else ARCHITECTURES)]

@@ -11,6 +11,7 @@ from typing import Literal
 
 from .capture.address import redact
 from .capture.frame import Gap
+from .capture.live import camera_remedy
 from .capture.sources import open_source
 from .detector import Detector
 from .engines import ENGINES, GPU_ENGINES
@@ -50,7 +51,7 @@ def examine(sources: Sequence[str] = (), model: Path | None = None) -> Iterator[
 
 def _set_up(machine: Mapping[str, str]) -> Iterator[Finding]:
     if {"onnxruntime", "onnxruntime-gpu"} <= machine.keys():
-        remedy = "pip uninstall onnxruntime onnxruntime-gpu && pip install '.[cuda]'"
+        remedy = 'pip uninstall onnxruntime onnxruntime-gpu && pip install ".[cuda]"'
         yield Finding(
             "onnxruntime", "problem", f"its CPU and GPU packages overwrite each other; run: {remedy}"
         )
@@ -119,6 +120,6 @@ def _source(text: str) -> Finding:
     except PestwatchError as error:
         return Finding(redact(text), "problem", str(error))
     if isinstance(first, Gap):
-        remedy = "; check its address, password and cable" * first.live
+        remedy = f"; {camera_remedy(first.source)}" * first.live
         return Finding(redact(text), "problem", first.reason + remedy)
     return Finding(redact(text), "ok", "pictures of {} x {}".format(*first.size))

@@ -149,4 +149,4 @@ def _frames(link: socket.socket, size: Size, read_log: Callable[[], bytes]) -> I
         while stream.readinto((planes := np.empty(shape, np.uint8)).data) == planes.nbytes:
             yield av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
     said = read_log().decode(errors="replace").strip().partition("\n")[0]
-    raise NoPictureError(f"GStreamer gives no picture ({said or 'it is silent'}); run: pestwatch doctor")
+    raise NoPictureError(f"GStreamer gives no picture ({said or 'it is silent'})")

@@ -17,6 +17,15 @@ Connect = Callable[[], Generator[Picture, None, None]]
 """Opens the camera and yields its pictures until the connection is lost."""
 
 
+def camera_remedy(name: str) -> str:
+    on_network = name.startswith(("rtsp", "http"))
+    return (
+        "check its address, its password and its connection"
+        if on_network
+        else "check its cable, and run: pestwatch doctor"
+    )
+
+
 class LiveSource:
     """Yields frames until it is closed, and a Gap for each failed connection or silent time-out."""
 

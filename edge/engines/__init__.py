@@ -48,6 +48,8 @@ def _open_first(model: Model, names: Iterable[str]) -> Engine:
 
 
 def _open_named(model: Model, name: str) -> Engine:
+    if name == "torch":
+        raise PestwatchError(f"torch runs checkpoints, and {model.path} is none; choose another engine")
     if name not in ENGINES:
         raise PestwatchError(f"no engine named {name!r} runs ONNX files; choose auto, {', '.join(ENGINES)}")
     if is_engine_file(model.path) and name != "tensorrt":
@@ -57,6 +59,6 @@ def _open_named(model: Model, name: str) -> Engine:
         engine: Engine = getattr(import_module(module, __name__), class_name)(model)
     except ImportError as error:
         raise PestwatchError(
-            f"the {name} engine cannot load ({error}); install it with: pip install '.[{extra}]'"
+            f'the {name} engine cannot load ({error}); install it with: pip install ".[{extra}]"'
         ) from None
     return engine

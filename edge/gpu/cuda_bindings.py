@@ -35,7 +35,7 @@ def compile_kernels(capability: tuple[int, int]) -> bytes:
         program = _call(nvrtc.nvrtcCreateProgram, KERNEL_SOURCE.read_bytes(), b"kernels.cu", 0, [], [])
     except RuntimeError as error:
         raise PestwatchError(
-            f"NVRTC cannot load ({first_line(error)}); run: pip install 'cuda-bindings[all]'"
+            f'NVRTC cannot load ({first_line(error)}); run: pip install "cuda-bindings[all]"'
         ) from None
     options = [
         option.encode() for option in ("--gpu-architecture=sm_{}{}".format(*capability), *KERNEL_OPTIONS)

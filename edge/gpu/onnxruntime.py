@@ -23,7 +23,7 @@ class CudaEngine(GpuEngine):
         self.runtime = import_onnxruntime()
         if _PROVIDER not in self.runtime.get_available_providers():
             raise PestwatchError(
-                "this onnxruntime is for CPUs only; run: pip uninstall onnxruntime && pip install '.[cuda]'"
+                'this onnxruntime is for CPUs only; run: pip uninstall onnxruntime && pip install ".[cuda]"'
             )
         if hasattr(self.runtime, "preload_dlls"):  # from 1.21: it finds CUDA and cuDNN where pip put them
             self.runtime.preload_dlls()
@@ -60,7 +60,7 @@ class CudaEngine(GpuEngine):
             ) from None
         if _PROVIDER not in session.get_providers():
             raise PestwatchError(
-                "ONNX Runtime's CUDA provider did not start; run: pip install 'onnxruntime-gpu[cuda,cudnn]'"
+                'ONNX Runtime\'s CUDA provider did not start; run: pip install "onnxruntime-gpu[cuda,cudnn]"'
             )
         return session
 

@@ -35,7 +35,7 @@ def open_tensorrt() -> tuple[Any, Device]:
         trt = import_module("tensorrt")
     except ImportError as error:
         raise PestwatchError(
-            f"TensorRT cannot load ({first_line(error)}); install it with: pip install '.[tensorrt]'"
+            f'TensorRT cannot load ({first_line(error)}); install it with: pip install ".[tensorrt]"'
         ) from None
     if tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST_VERSION:
         raise PestwatchError(f"TensorRT {trt.__version__} is too old; install 10.3 or later (JetPack 6.1)")
