@@ -132,7 +132,7 @@ class Contest:
         }
         rivals.import_ultralytics()  # for the settings that it leaves in the environment
         print("| | seconds | peak MB |\n|---|---|---|")
-        for name, (seconds, megabytes) in race_commands(commands, self._rounds).items():
+        for name, (seconds, _, megabytes) in race_commands(commands, self._rounds).items():
             print(f"| {name} | {seconds:.2f} | {megabytes:.0f} |")
 
     def _moving_video(self, frames: int) -> Path:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from ..edge.arrays import Boxes
 from ..edge.boxes import match
@@ -18,7 +19,7 @@ _WATCHER = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 sys.exit(status != 0)
 """
 
@@ -40,18 +41,25 @@ def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, Finish]:
     return {name: Finish(median(rates[name]), boxes[name]) for name in contenders}
 
 
-def race_commands(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, tuple[float, float]]:
-    """Each command's median seconds and peak megabytes, from start to exit, after one unmeasured run."""
-    figures: dict[str, list[list[float]]] = {name: [] for name in commands}
-    for _ in range(1 + rounds):
-        for name, command in commands.items():
-            watched = [sys.executable, "-c", _WATCHER, *map(str, command)]
-            figures[name].append(
-                [*map(float, subprocess.run(watched, capture_output=True, check=True).stdout.split())]
-            )
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """At the peak."""
+
+
+def watch_command(command: Sequence[object]) -> Cost:
+    done = subprocess.run(
+        [sys.executable, "-c", _WATCHER, *map(str, command)], capture_output=True, check=True
+    )
+    return Cost(*map(float, done.stdout.split()))
+
+
+def race_commands(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, Cost]:
+    """Each command's medians, from start to exit, after one unmeasured run."""
+    costs = [{name: watch_command(command) for name, command in commands.items()} for _ in range(1 + rounds)]
     return {
-        name: (median(s for s, _ in runs[1:]), median(m for _, m in runs[1:]))
-        for name, runs in figures.items()
+        name: Cost(*map(median, zip(*(each[name] for each in costs[1:]), strict=True))) for name in commands
     }
 
 

@@ -50,8 +50,9 @@ def write_h264(path: Path, images: Iterable[Image]) -> Path:
     if not path.exists():
         with atomic_path(path) as partial, av.open(str(partial), "w") as container:
             stream = container.add_stream("libx264", rate=_FPS, options={"preset": "veryfast"})
-            stream.width, stream.height = FULL_HD
-            for image in images:
+            for number, image in enumerate(images):
+                if not number:
+                    stream.height, stream.width = image.shape[:2]
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "bgr24")))
             container.mux(stream.encode())
     return path

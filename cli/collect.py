@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Gather every station's counts into one store.
 
-    BROKER is an address such as mqtts://host. The dashboard and `pestwatch report` then cover all the stations.
+    BROKER is an address such as mqtts://host. The dashboard and `pestwatch report` cover them all.
     """
     from pydantic import ValidationError
 

@@ -53,7 +53,8 @@ PUBLISHED = {
 
 def paper_cost(design: Design, convention: Convention) -> Cost:
     """As the thop profiler counts: layer by layer, blind to attention products, splines and sampling."""
-    network = design.build_as_published().eval()
+    with torch.device("meta"):
+        network = design.build_as_published().eval()
     if convention.folded:
         network = deployed(network)
     unseen = {p for m in network.modules() if isinstance(m, SHLT) for p in m.projections.values()}
@@ -66,7 +67,7 @@ def paper_cost(design: Design, convention: Convention) -> Cost:
 
     for module in network.modules():
         module.register_forward_hook(count)
-    network.to("meta")(torch.zeros(1, 3, convention.side, convention.side, device="meta"))
+    network(torch.zeros(1, 3, convention.side, convention.side, device="meta"))
     # The papers' code holds the bin numbers 0 to 15 as frozen weights.
     bins = Detect.BINS if isinstance(head_of(network), Detect) else 0
     return Cost(_parameters(network) + bins, 2e-9 * operations * (SIDE / convention.side) ** 2)
@@ -74,7 +75,8 @@ def paper_cost(design: Design, convention: Convention) -> Cost:
 
 def deployed_cost(design: Design) -> Cost:
     """Folded, without dead layers, and with every convolution and matrix product counted."""
-    network = deployed(design.build()).to("meta")
+    with torch.device("meta"):
+        network = deployed(design.build())
     with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, SIDE, SIDE, device="meta"))
     return Cost(_parameters(network), 1e-9 * counter.get_total_flops())

@@ -172,7 +172,7 @@ class FileFeed(Feed):
                 continue
             twins.append(file)
             files[frame.source] = file
-            yield frame
+            yield replace(frame)  # a copy, since a frame keeps its pixels, and the list outlives it
 
     def _video(self, pending: _Pending) -> Iterator[Run]:
         path, place = pending.path, pending.stamp.split(" ", 2)[2]

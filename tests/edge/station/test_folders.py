@@ -1,5 +1,6 @@
 """Photos and videos on disk, from file to report."""
 
+import gc
 import os
 import shutil
 
@@ -25,8 +26,10 @@ from stations import (
 from videos import write_video
 
 from pestwatch.edge import PestwatchError
+from pestwatch.edge.capture.frame import Frame
 from pestwatch.edge.counting.regions import Line, Regions
 from pestwatch.edge.station import file_feed
+from pestwatch.edge.station.trap_recorder import TrapRecorder
 from pestwatch.edge.store import review
 from pestwatch.edge.store.records import Card, Event, Look
 from pestwatch.edge.store.store import Store
@@ -237,3 +240,19 @@ def test_a_missing_source_leaves_no_store(trap, store):
     with pytest.raises(PestwatchError, match="no such file"):
         run(store, trap)
     assert not store.exists()
+
+
+def test_a_folders_photos_are_not_held_in_memory(trap, store, monkeypatch):
+    for hour in range(20):
+        save_photo(trap, hour, scatter(5 + hour))
+    held, take = [], TrapRecorder.take
+
+    def watched(recorder, result):
+        if result.frame.time >= JUNE + 19 * HOUR:
+            frames = [each for each in gc.get_objects() if type(each) is Frame and str(trap) in each.source]
+            held.extend(frame for frame in frames if "image" in vars(frame))
+        return take(recorder, result)
+
+    monkeypatch.setattr(TrapRecorder, "take", watched)
+    run(store, trap)
+    assert total(store) == 24 and len(held) <= 3
