@@ -8,6 +8,9 @@ services:
       args:
         JETPACK: ${JETPACK:-6}
     runtime: nvidia
+    # With no root, CUDA needs the host's render group, whose number differs between machines.
+    group_add:
+      - ${RENDER_GID:?see docs/jetson.md}
     restart: unless-stopped
     init: true
     stop_grace_period: 60s

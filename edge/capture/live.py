@@ -48,6 +48,7 @@ class LiveSource:
         self._newest: Frame | None = None
         self._gap: Gap | None = None
         self._index_at_gap = 0
+        self._last_cause = ""  # repeated between tries, so that one outage is one line in a log
         self._closed = threading.Event()
         self._reader = threading.Thread(target=self._keep_connected, name=f"capture {name}", daemon=True)
 
@@ -68,7 +69,7 @@ class LiveSource:
                 elif self._newest:
                     item, self._newest = self._newest, None
                 else:
-                    item = self._outage("it sends nothing")
+                    item = self._outage(self._last_cause or "it sends nothing")
             yield item
 
     def close(self) -> None:
@@ -89,6 +90,7 @@ class LiveSource:
                         if self._closed.is_set():
                             return
                         with self._changed:
+                            self._last_cause = ""
                             self.dropped += self._newest is not None
                             self._newest = Frame(self.name, index, self._clock(), picture, live=True)
                             self._changed.notify_all()
@@ -99,7 +101,7 @@ class LiveSource:
                 cause = str(error) if isinstance(error, PestwatchError) else first_line(error)
             if cause:
                 with self._changed:
-                    self._gap, self._index_at_gap = self._outage(cause), index
+                    self._gap, self._index_at_gap, self._last_cause = self._outage(cause), index, cause
                     self._changed.notify_all()
             self._closed.wait(retry_seconds)
             retry_seconds = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)

@@ -15,6 +15,7 @@ from .device import KERNEL_OPTIONS, KERNEL_SOURCE, KERNELS, Device, Pinned, Reso
 
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "check nvidia-smi and CUDA_VISIBLE_DEVICES",
+    "CUDA_ERROR_NOT_SUPPORTED": "on a Jetson, add this user to the groups video and render",
     "CUDA_ERROR_OUT_OF_MEMORY": "close other programs on the GPU, or use a smaller --tile",
     "CUDA_ERROR_INVALID_IMAGE": "install the cuda-bindings and NVRTC of the driver's CUDA version",
 }
