@@ -128,8 +128,11 @@ def main(minutes: float, width: int) -> None:
     ]
     print_table(["camera", "state", "frames", "visits"], rows)
     warm = [each.megabytes for each in samples if each.round > 1]
-    spread = max(warm) / min(warm) - 1
-    click.echo(f"After warm-up: {min(warm):.1f} to {max(warm):.1f} MB ({spread:.1%}). Exit status {status}.")
+    peaks = [max(one.megabytes for one in each) for each in rounds[1:]]
+    for name, values in (("The rounds' peaks", peaks), ("All samples, outages too", warm)):
+        spread = max(values) / min(values) - 1
+        click.echo(f"{name}, after warm-up: {min(values):.1f} to {max(values):.1f} MB ({spread:.1%}).")
+    click.echo(f"Exit status {status}.")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """The `pestwatch` command."""
 
-import ctypes
 import logging
 import os
-import platform
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -11,14 +9,13 @@ from typing import NoReturn
 import click
 
 from ..edge.errors import PestwatchError
-from ..edge.machine import usable_cores
+from ..edge.heap import share_heaps
 from .console import NoteHandler, note
 
 _COMMANDS = (
     "demo", "detect", "run", "report", "card", "dashboard", "collect",
     "train", "eval", "export", "models", "bench", "doctor",
 )  # fmt: skip
-_M_ARENA_MAX = -8
 _TRAINING_PACKAGES = ("torch", "safetensors", "matplotlib", "faster_coco_eval", "onnxruntime")
 
 
@@ -45,7 +42,7 @@ def pestwatch() -> None:
 
 def main() -> NoReturn:
     """Exits with 0 when done, 1 when something failed, and 2 on wrong usage."""
-    _share_heaps()
+    share_heaps()
     log = logging.getLogger("pestwatch")
     log.addHandler(NoteHandler())
     log.setLevel(logging.INFO)
@@ -71,12 +68,6 @@ def main() -> NoReturn:
         where = f"{os.fsdecode(error.filename2 or error.filename)}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}; check the path, its permissions and the free space")
     sys.exit(status or 0)
-
-
-def _share_heaps() -> None:
-    """glibc gives each thread a heap of its own, and each goes on holding the frames once freed there."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, max(usable_cores() // 2, 1))
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

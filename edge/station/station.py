@@ -18,6 +18,7 @@ from ..capture.frame import Frame, Gap
 from ..detector import Detector
 from ..engines import open_engine
 from ..errors import PestwatchError, first_line
+from ..heap import return_holes
 from ..reports.periods import time_zone
 from ..store.database import DamagedStoreError
 from ..store.records import Alert, Batch, Source
@@ -106,6 +107,7 @@ class Station:
                 if now - tidied_at >= _HOUSEKEEPING_SECONDS:
                     self._check_disk()
                     self._check_for_hangs(now)
+                    return_holes()
                     tidied_at = now
                 if any(status.state != "failing" for status in self.cameras.values()):
                     healthy_at = now
