@@ -13,7 +13,8 @@ _WANTED_SIZE = (1920, 1080)  # drivers start at 640 x 480, too coarse for insect
 
 def camera_pictures(device: int | str) -> Generator[Picture, None, None]:
     """One connection to a camera, by number or device path."""
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # each backend would print its failure
+    # Silent, or each backend would print its failure. OpenCV 4.8 has the call at its top level.
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)
     capture = cv2.VideoCapture(device)
     try:
         if not capture.isOpened():

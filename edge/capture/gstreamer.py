@@ -147,6 +147,6 @@ def _frames(link: socket.socket, size: Size, read_log: Callable[[], bytes]) -> I
     shape = size[1] * 3 // 2, size[0]
     with suppress(TimeoutError), link.makefile("rb") as stream:
         while stream.readinto((planes := np.empty(shape, np.uint8)).data) == planes.nbytes:
-            yield av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+            yield av.VideoFrame.from_ndarray(planes, "yuv420p")
     said = read_log().decode(errors="replace").strip().partition("\n")[0]
     raise NoPictureError(f"GStreamer gives no picture ({said or 'it is silent'})")

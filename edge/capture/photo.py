@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -90,11 +91,17 @@ def _decode(path: Path, header: PhotoHeader, at_least: Size) -> Image:
             turned = ImageOps.exif_transpose(photo) if header.orientation != 1 else photo
             return cv2.cvtColor(np.asarray(turned.convert("RGBA")), cv2.COLOR_RGBA2BGR)
         _keep_freed_memory()
-        image = cv2.imdecode(np.fromfile(path, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
-        if image is None:
+        content = path.read_bytes()
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+        if image is None or (header.plain_jpeg and not _has_its_end(photo, content)):
             raise ValueError("it is cut short or damaged")
         # OpenCV turns a TIFF upright whatever the flags say.
         return upright(as_bgr(image), 1 if photo.format == "TIFF" else header.orientation)
+
+
+def _has_its_end(jpeg: Any, content: bytes) -> bool:
+    """OpenCV 4 fills in a JPEG that is cut short. A thumbnail, among the first segments, has an end too."""
+    return content.find(b"\xff\xd9", sum(4 + len(segment) for _, segment in jpeg.applist) + 2) >= 0
 
 
 @cache

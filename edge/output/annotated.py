@@ -105,7 +105,7 @@ class _VideoWriter:
         even = image if image.shape[1::-1] == size else cv2.resize(image, size)
         # OpenCV converts several times as fast as the encoder's own scaler.
         planes: Image = cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420)
-        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
         frame.pts = self._last_tick = max(round((time - self._start) / self._TICK), self._last_tick + 1)
         frame.time_base = self._TICK
         self._container.mux(self._stream.encode(frame))

@@ -83,7 +83,7 @@ def test_values_mean_what_they_say(load, tmp_path, encoding, newline):
         ("per_day: 5", "per_day: nan", "line 18: thresholds[1].per_day: it should be a finite number"),
         ("per_day: 5", "per_day: 5, count: 3", "line 18: thresholds[1]: give either count or per_day"),
         ("0.4}", "40}", "line 5: conf: it should be less than or equal to 1"),
-        ("tile: off", "tile: of", "line 3: tile: unknown value 'of'; did you mean 'off'?"),
+        ("tile: Off", "tile: of", "line 3: tile: unknown value 'of'; did you mean 'off'?"),
         ("20:30-6:00", "20:30-25:00", "line 10: cameras[1].hours: '20:30-25:00' is no span of the day"),
         ("name: piège", "name: no", "two cameras are called 'no'"),
         ("store: counts", "store: a\nstore: b", "line 5: store is given twice"),
