@@ -58,8 +58,8 @@ def _score(store: Store, truth: CardTruth, detector: Detector) -> CardScore:
     looks = store.records(Look, "time BETWEEN ? AND ? ORDER BY id", *span)
     well_dated = 0
     for event in events:
-        # Ids rise, so the look before an event is the photo that its box is on.
-        view = truth.views[np.searchsorted([look.id for look in looks], event.id) - 1]
+        # Ids rise, so the look after an event is the photo that its box is on.
+        view = truth.views[np.searchsorted([look.id for look in looks], event.id)]
         box = move_boxes(np.linalg.inv(np.vstack([view, (0, 0, 1)])), np.array([event[6:10]]))
         is_labelled = (area(intersection(box, truth.boxes)) / area(box)).max() > 0.3
         # What has no label was never painted out.

@@ -12,9 +12,9 @@ from ..boxes import centres, iou, overlapping_pairs, sides
 from .assignment import best_pairs
 from .tables import Table
 
-_FADE = 0.3
+_FADE = 0.5
 _SIGHTING = 0.25
-_MISS = 0.25  # so an insect outlasts a miss if it scored a third of the way from the threshold to 1
+_MISS = 0.35  # so an insect that was seen steadily outlasts a miss, unless its scores were near the threshold
 _SURE_MARGIN = 0.4
 _CREEP_LENGTHS = 4.0
 _CREEP_PHOTOS = 3

@@ -44,6 +44,7 @@ def test_depth_in_a_zone_agrees_with_opencv(seed):
 
 @pytest.mark.parametrize("every", [1, 5])
 def test_real_flies_are_counted_exactly(shared, every):
+    pytest.importorskip("trackers")
     scenes = [read_mot(path) for path in sorted((shared / "data" / "fly-videos").glob("*.gt.txt"))]
     clips = clips_of(scenes * 2, FIRST_REPORTED_SEED)
     result = score(ours, clips, every)
@@ -54,6 +55,7 @@ def test_real_flies_are_counted_exactly(shared, every):
 @pytest.mark.parametrize("every", [1, 5])
 @pytest.mark.parametrize("swarm", SWARMS)
 def test_swarms_are_counted_with_half_the_error_of_bytetrack_and_ocsort(swarm, every):
+    pytest.importorskip("trackers")
     clips = clips_of([simulate(SWARMS[swarm], FIRST_REPORTED_SEED, seconds=12)], FIRST_REPORTED_SEED)
     result = score(ours, clips, every)
     peers = [score(PEERS[name], clips, every) for name in ("ByteTrack", "OC-SORT")]
