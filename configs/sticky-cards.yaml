@@ -15,7 +15,7 @@ manifest:
   long_side: 1280
   context: 64
   nms_iou: 0.45
-  thresholds: [0.4]
+  thresholds: [0.35]
   origin: >-
     scout, trained by configs/sticky-cards.yaml on photos and labels of Sticky Pi (Geissmann, Abram, Wu, Haney and
     Carrillo, PLOS Biology 2022, doi:10.1371/journal.pbio.3001689)
