@@ -6,7 +6,7 @@ from functools import cache
 
 from .machine import usable_cores
 
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
 def share_heaps() -> None:
@@ -15,10 +15,13 @@ def share_heaps() -> None:
         libc.mallopt(_M_ARENA_MAX, max(usable_cores() // 2, 1))
 
 
-def return_holes() -> None:
-    """Small lasting objects split the holes that frames leave, so over hours a heap only grows."""
+def keep_frames_out_of_the_heap() -> None:
+    """Small lasting objects split the holes that frames leave, so over hours a heap only grows.
+
+    It costs page faults for each frame, so it is for a process that runs all season.
+    """
     if libc := _glibc():
-        libc.malloc_trim(0)
+        libc.mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
 
 
 @cache

@@ -18,7 +18,7 @@ from ..capture.frame import Frame, Gap
 from ..detector import Detector
 from ..engines import open_engine
 from ..errors import PestwatchError, first_line
-from ..heap import return_holes
+from ..heap import keep_frames_out_of_the_heap
 from ..reports.periods import time_zone
 from ..store.database import DamagedStoreError
 from ..store.records import Alert, Batch, Source
@@ -64,6 +64,8 @@ class Station:
         self._reopening = threading.Lock()
         self._owns_detector, self._started = detector is None, time.monotonic()
         plans = [plan_camera(camera, (feeds or {}).get(camera.name or "")) for camera in settings.cameras]
+        if any(plan.kind == "live" for plan in plans):
+            keep_frames_out_of_the_heap()
         with ExitStack() as opened:
             self.detector = detector or opened.enter_context(
                 Detector(
@@ -107,7 +109,6 @@ class Station:
                 if now - tidied_at >= _HOUSEKEEPING_SECONDS:
                     self._check_disk()
                     self._check_for_hangs(now)
-                    return_holes()
                     tidied_at = now
                 if any(status.state != "failing" for status in self.cameras.values()):
                     healthy_at = now
