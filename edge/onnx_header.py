@@ -55,6 +55,7 @@ def _tensor(value_info: bytes) -> Tensor:
 def _fields(*message: bytes) -> defaultdict[int, list[Any]]:
     """The values of each field, by its number."""
     fields = defaultdict(list)
-    for field in UnknownFieldSet(Empty.FromString(b"".join(message))):
+    found: Any = UnknownFieldSet(Empty.FromString(b"".join(message)))  # its stubs lack iteration
+    for field in found:
         fields[field.field_number].append(field.data)
     return fields
