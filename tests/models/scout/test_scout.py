@@ -11,7 +11,7 @@ from pestwatch.edge.manifest import Manifest
 from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.checkpoint import load_checkpoint
 from pestwatch.models.data.photos import LabelledPhoto
-from pestwatch.models.scout import cards
+from pestwatch.models.scout import cards, cutouts
 from pestwatch.models.training.muon import Muon
 from pestwatch.models.training.recipe import Recipe
 
@@ -34,6 +34,8 @@ def test_composed_boxes_lie_on_the_insects_and_cover_them_all(tmp_path, monkeypa
     photo = LabelledPhoto(tmp_path / "a.png", 400, 400, np.float32(boxes), ("fly",) * 3)
     for name in ("_UNDER_INSECTS", "_OVER_INSECTS"):
         monkeypatch.setattr(cards, name, ())
+    monkeypatch.setattr(cutouts, "_PALE", 0)  # the insects are found by their darkness
+    monkeypatch.setattr(cutouts, "_cast_shadow", lambda *_: None)
     monkeypatch.setattr(cards, "_photograph", lambda canvas, _: canvas)
     monkeypatch.setattr(cards.clutter, "surroundings", lambda canvas, _: np.zeros(canvas.shape[:2], bool))
     source = cards.CardSource(
