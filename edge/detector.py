@@ -96,7 +96,7 @@ class Detector:
         head = list(islice(items, 1))
         if head and not head[0].live:
             head += islice(items, 1)
-        overlapped = len(head) > 1
+        overlapped = len(head) > 1 and self.engine.lanes > 0
         items = chain((head.pop(0) for _ in range(len(head))), items)  # so that it lets go of them
         pending: deque[Callable[[], Result | Gap]] = deque()
         pool = ThreadPoolExecutor(self.engine.lanes, "lane") if overlapped else None

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from .arrays import Boxes, Indices
 from .boxes import iou, overlapping_pairs
 from .detections import Detections
 
@@ -15,8 +16,13 @@ def nms(candidates: Detections, max_iou: float) -> Detections:
         return candidates
     ranked = candidates[np.argsort(-candidates.score, kind="stable")]
     boxes = ranked.xyxy.astype(np.float64)
-    # Each class gets a stretch of the x axis to itself.
-    boxes[:, ::2] += (ranked.class_id * (np.ptp(boxes) + 1))[:, None]
+    classes = (np.flatnonzero(ranked.class_id == each) for each in set(ranked.class_id.tolist()))
+    kept = [rows[_survivors(boxes[rows], max_iou)] if len(rows) > 1 else rows for rows in classes]
+    return ranked[np.sort(np.concatenate(kept))]
+
+
+def _survivors(boxes: Boxes, max_iou: float) -> Indices:
+    """Of one class's boxes, which come best first."""
     kept = np.zeros(0, np.intp)
     for start in range(0, len(boxes), _CHUNK):
         rows = np.arange(start, min(start + _CHUNK, len(boxes)))
@@ -28,4 +34,4 @@ def nms(candidates: Detections, max_iou: float) -> Detections:
         ranks = list(range(len(rows), 0, -1))
         survivors = cv2.dnn.NMSBoxes(corner_and_sides.tolist(), ranks, 0, max_iou)
         kept = np.concatenate([kept, rows[np.asarray(survivors, np.intp)]])
-    return ranked[kept]
+    return kept

@@ -26,6 +26,7 @@ class TorchEngine(HostEngine):
     """Runs a network in float32, on the device where it lies."""
 
     name = "torch"
+    lanes = 0  # a second thread would start a second OpenMP team, and the two slow each other by half
 
     def __init__(self, model: Model, network: nn.Module) -> None:
         super().__init__(model)

@@ -21,7 +21,7 @@ class Engine(ABC):
 
     name: str
     lanes = 1
-    """How many overlapping calls to `detect` keep the hardware busy."""
+    """How many overlapping calls to `detect` keep the hardware busy. With 0, the caller's thread runs it."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
