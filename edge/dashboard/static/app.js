@@ -24,7 +24,9 @@ function choose(name) {
 async function showAll(overview, health) {
   const { sources } = overview;
   const isOnly = sources.length === 1;
-  const first = isOnly || (chosen === null && !overview.collector) ? sources[0] : undefined;
+  const running = health.stations.flatMap((station) => station.cameras.map(({ name }) => name));
+  const likeliest = sources.find(({ name }) => running.includes(name)) ?? sources[0];
+  const first = isOnly || (chosen === null && !overview.collector) ? likeliest : undefined;
   const source = sources.find((each) => each.name === chosen) ?? first;
   main.hidden = false;
   $("sign-in").hidden = true;

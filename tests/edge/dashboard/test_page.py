@@ -178,3 +178,9 @@ def test_another_page_can_neither_read_nor_post(tmp_path, page):
         assert page.evaluate(script, [site.address, site.catches[0]]) == ["rejected"] * 4
         assert site.store.query("SELECT * FROM card_changes") == []
         other.shutdown()
+
+
+def test_the_page_opens_on_a_running_camera_and_not_on_a_retired_one(tmp_path, page):
+    with served(tmp_path, trap="an old trap") as site:
+        page.goto(site.address)
+        expect(page.locator("#source")).to_have_value("hive")
