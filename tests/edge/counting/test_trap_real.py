@@ -28,10 +28,11 @@ def test_real_cards_are_told_apart_and_one_is_known_by_day_and_by_flash(shared, 
     assert photos - {card.label for card in records(tmp_path, Card)} == {"0a5bb6f4.2020-07-03_05-35-30.jpg"}
 
 
-@pytest.mark.parametrize("photos", [8, pytest.param(30, marks=pytest.mark.slow)])
-def test_a_simulated_season(shared, detector, photos):
+@pytest.mark.parametrize(("photos", "seasons"), [(8, 1), pytest.param(30, 6, marks=pytest.mark.slow)])
+def test_a_simulated_season(shared, detector, photos, seasons):
+    """Several are pooled, since the noisy model's count of one card swings by 15% from photo to photo."""
     cards = sorted((shared / "data/trap-cards/valid/images").iterdir())[1:3]
-    scores = run_season(cards, detector, seed=7, photos_a_card=photos)
+    scores = [score for seed in range(7, 7 + seasons) for score in run_season(cards, detector, seed, photos)]
     counted = sum(score.counted for score in scores)
     assert counted == pytest.approx(sum(score.on_last_photo for score in scores), rel=0.03)
     assert sum(score.well_dated for score in scores) >= 0.95 * counted > 50
