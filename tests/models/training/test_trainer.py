@@ -50,7 +50,10 @@ def weights(path):
 def test_each_network_learns_a_small_set(name, tmp_path):
     shapes_set(tmp_path, train=4, valid=0)
     learnt = load_dataset(write_yaml(tmp_path, train=["train/images"] * 130, val="train/images"))
-    settings = recipe(name, batch=4, epochs=1, optimizer="adamw", update_batch=None, augmentation=STILL)
+    # At 64 pixels, the assignment can mute the smallest shape for the whole of so short a run.
+    settings = recipe(
+        name, size=96, batch=4, epochs=1, optimizer="adamw", update_batch=None, augmentation=STILL
+    )
     trainer = Trainer(settings.model_copy(update={"warmup_bias_rate": 0}), learnt, tmp_path / "run")
     (epoch,) = trainer.epochs()
     report = evaluate(open_detector(trainer.folder.best), learnt.photos("val"))
