@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from functools import cache
 from typing import Any
 
 from ..arrays import Floats, Image, Size
@@ -12,6 +13,22 @@ from .base import HostEngine, as_batch, cpu_lanes, graph_for_cpu
 from .telemetry import import_openvino
 
 _FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network
+_CORE_LOCK = threading.Lock()
+
+
+def shared_core() -> Any:
+    """The process's one Core, which is never released.
+
+    Each Core installs a signal stack. Released out of order or by another thread, it leaves a freed one
+    installed, and the next signal, such as Ctrl-C, crashes the process.
+    """
+    with _CORE_LOCK:
+        return _new_core()
+
+
+@cache
+def _new_core() -> Any:
+    return import_openvino().Core()
 
 
 class OpenVinoEngine(HostEngine):
@@ -21,7 +38,7 @@ class OpenVinoEngine(HostEngine):
         super().__init__(model)
         self.lanes = cpu_lanes()
         self._openvino = import_openvino()
-        self._core = self._openvino.Core()
+        self._core = shared_core()
         self._lock = threading.Lock()
         self._requests: dict[tuple[Size | None, bool], queue.SimpleQueue[Any]] = {}
         try:

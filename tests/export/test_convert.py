@@ -12,7 +12,7 @@ from tensorrt_stand_in import real_bindings
 
 from pestwatch.edge.drift import drawn_card
 from pestwatch.edge.engines import open_engine
-from pestwatch.edge.engines.telemetry import import_openvino
+from pestwatch.edge.engines.openvino import shared_core
 from pestwatch.edge.gpu.builder import Profile, build_plan
 from pestwatch.edge.gpu.plans import CacheEntry
 from pestwatch.edge.manifest import Manifest
@@ -116,7 +116,7 @@ def test_fp16_places_boxes_to_a_fraction_of_a_pixel_at_4k(tmp_path):
 
 @pytest.mark.parametrize(("name", "float_convolutions"), [("scout", 0), ("yolo11n", 3)])
 def test_openvino_really_runs_int8_in_bytes(tmp_path, name, float_convolutions):
-    core = import_openvino().Core()
+    core = shared_core()
     network = core.read_model(exported(tmp_path, name, "int8").path)
     network.reshape([1, 96, 160, 3])
     layers = (
