@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..errors import PestwatchError
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
-KERNELS = ("cut_input", "propose_boxes", "rank_boxes", "suppress_boxes")
+KERNELS = ("cut_input", "propose_boxes", "list_rivals", "suppress_boxes")
 KERNEL_OPTIONS = ("--fmad=false",)  # a fused multiply-add would round otherwise than the CPU path
 
 Work = Callable[[], object]

@@ -11,9 +11,12 @@ from ..arrays import Indices, Size
 CAPACITY = 16384
 """Candidates in one input that the kernels take. Beyond it the CPU decodes, so no box is lost."""
 
-BOX = np.dtype([("xyxy", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("order", "i4"), ("unused", "i4")])
+RIVAL_LIST_BYTES = 32 * 2
+SUPPRESSING_THREADS = 1024
 
-_ADDRESSES = "pixels columns rows thresholds levels input output candidates ranked kept kept_count"
+BOX = np.dtype([("xyxy", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("order", "i4"), ("rivals", "i4")])
+
+_ADDRESSES = "pixels columns rows thresholds levels input output candidates rivals kept kept_count"
 _NUMBERS = (
     "row_bytes scaled_width scaled_height left top width height padding_grey input_item_bytes "
     "output_item_bytes cells classes cell_step field_step has_objectness every_class"

@@ -1,18 +1,23 @@
 // From a raw frame to a network's input, and from its output to boxes. The results are those of layout.py,
 // decode.py and nms.py. No headers: NVRTC has none.
 
-#define CAPACITY 16384  // candidates in one input; as in job.py
+// As in job.py.
+#define CAPACITY 16384  // candidates in one input
+#define RIVALS 32       // listed for each candidate
+#define SUPPRESSING_THREADS 1024
+
+#define SLICE 32  // candidates that one thread compares a box with
 
 // Along one axis, the two source pixels of a scaled pixel. The weights add up to 2048.
 struct Blend {
     int first, second, first_weight, second_weight;
 };
 
-struct Box {
+struct __align__(16) Box {
     float left, top, right, bottom, score;
     int class_id;
     int order;  // breaks ties in score as the CPU does: by cell, then by class
-    int unused;
+    int rival_count;
 };
 
 // All that a kernel needs lies in device memory, so one captured graph serves any frame, origin or threshold.
@@ -26,8 +31,8 @@ struct Job {
     void* input;
     const void* output;
     Box* candidates;
-    Box* ranked;
-    Box* kept;
+    unsigned short* rivals;
+    Box* kept;  // in no order
     int* kept_count;  // -1 if there were too many candidates
     int row_bytes, scaled_width, scaled_height;
     int left, top, width, height, padding_grey;
@@ -113,47 +118,66 @@ extern "C" __global__ void propose_boxes(Job* shared_job) {
     }
 }
 
-// A box's rank is the number of better ones: a sort with no steps to wait for.
-extern "C" __global__ void rank_boxes(Job* shared_job) {
+// Whether `rival`, if it is kept, suppresses `box`.
+__device__ bool threatens(const Box& rival, const Box& box, float max_iou) {
+    const bool is_better = rival.score > box.score || (rival.score == box.score && rival.order < box.order);
+    const float width = fminf(box.right, rival.right) - fmaxf(box.left, rival.left);
+    const float height = fminf(box.bottom, rival.bottom) - fmaxf(box.top, rival.top);
+    if (!is_better || rival.class_id != box.class_id || width <= 0 || height <= 0) return false;
+    const float both = width * height;
+    return both / (area_of(box) + area_of(rival) - both) > max_iou;
+}
+
+// The quadratic part of NMS, spread over the whole GPU.
+extern "C" __global__ void list_rivals(Job* shared_job) {
     const Job job = *shared_job;
-    if (job.candidate_count > CAPACITY) return;
-    EACH(index, job.candidate_count) {
+    const int count = job.candidate_count > CAPACITY ? 0 : job.candidate_count;
+    EACH(item, count * ((count + SLICE - 1) / SLICE)) {
+        const int index = item % count, first = item / count * SLICE;
         const Box box = job.candidates[index];
-        int rank = 0;
-        for (int other = 0; other < job.candidate_count; ++other) {
-            const float score = job.candidates[other].score;
-            const int order = job.candidates[other].order;
-            rank += (score > box.score) | ((score == box.score) & (order < box.order));
+        for (int other = first; other < first + SLICE && other < count; ++other) {
+            if (!threatens(job.candidates[other], box, job.max_iou)) continue;
+            const int slot = atomicAdd(&job.candidates[index].rival_count, 1);
+            if (slot < RIVALS) job.rivals[index * RIVALS + slot] = other;
         }
-        job.ranked[rank] = box;
     }
 }
 
-// Greedy suppression, in one block: all threads walk the ranks together, and share out each kept box's rivals.
-extern "C" __global__ void suppress_boxes(Job* shared_job) {
-    __shared__ unsigned char is_suppressed[CAPACITY];
+enum Fate : unsigned char { UNDECIDED, KEPT, SUPPRESSED };
+
+__device__ Fate fate_of(const Job& job, int index, const volatile Fate* fates) {
+    const Box box = job.candidates[index];
+    const bool is_listed = box.rival_count <= RIVALS;  // or else they are sought again among all
+    Fate fate = KEPT;
+    for (int step = 0; step < (is_listed ? box.rival_count : job.candidate_count); ++step) {
+        const int other = is_listed ? job.rivals[index * RIVALS + step] : step;
+        const Fate others = fates[other];
+        if (others == SUPPRESSED || (others == UNDECIDED && fate == UNDECIDED)) continue;
+        if (!is_listed && !threatens(job.candidates[other], box, job.max_iou)) continue;
+        if (others == KEPT) return SUPPRESSED;
+        fate = UNDECIDED;
+    }
+    return fate;
+}
+
+// Greedy suppression without its sequence, in one block: a box is kept once all its rivals are suppressed.
+// A fate is written once and the best undecided box always gets one, so the threads' timing changes nothing.
+extern "C" __global__ void __launch_bounds__(SUPPRESSING_THREADS) suppress_boxes(Job* shared_job) {
+    __shared__ volatile Fate fates[CAPACITY];
+    __shared__ int kept;
     const Job job = *shared_job;
     const int count = job.candidate_count > CAPACITY ? 0 : job.candidate_count;
-    EACH(index, count) is_suppressed[index] = 0;
-    __syncthreads();
-    int kept = 0;
-    for (int rank = 0; rank < count; ++rank) {
-        // Flags up to the next kept box were last written before a barrier, so all threads agree on them.
-        if (is_suppressed[rank]) continue;
-        const Box box = job.ranked[rank];
-        if (threadIdx.x == 0) job.kept[kept] = box;
-        ++kept;
-        EACH(offset, count - rank - 1) {
-            const int index = rank + 1 + offset;
-            if (is_suppressed[index]) continue;
-            const Box rival = job.ranked[index];
-            const float width = fminf(box.right, rival.right) - fmaxf(box.left, rival.left);
-            const float height = fminf(box.bottom, rival.bottom) - fmaxf(box.top, rival.top);
-            if (rival.class_id != box.class_id || width <= 0 || height <= 0) continue;
-            const float both = width * height;
-            if (both / (area_of(box) + area_of(rival) - both) > job.max_iou) is_suppressed[index] = 1;
+    EACH(index, count) fates[index] = UNDECIDED;
+    if (threadIdx.x == 0) kept = 0;
+    for (bool is_waiting = true; __syncthreads_or(is_waiting);) {
+        is_waiting = false;
+        EACH(index, count) {
+            if (fates[index] != UNDECIDED) continue;
+            const Fate fate = fate_of(job, index, fates);
+            fates[index] = fate;
+            is_waiting |= fate == UNDECIDED;
+            if (fate == KEPT) job.kept[atomicAdd(&kept, 1)] = job.candidates[index];
         }
-        __syncthreads();
     }
     if (threadIdx.x == 0) *job.kept_count = job.candidate_count > CAPACITY ? -1 : kept;
 }

@@ -18,11 +18,12 @@ from ..layout import PADDING_GREY, Layout, round_up
 from ..model import Model
 from .binding import Binding
 from .device import Device, Pinned, Resource, Work
-from .job import BOX, CAPACITY, Job, resampling
+from .job import BOX, CAPACITY, RIVAL_LIST_BYTES, SUPPRESSING_THREADS, Job, resampling
 
 MOST_SHAPES = 6
 """For each lane. A folder may hold any number, so the one longest unused makes way."""
 
+CARD_LANES = 4
 _THREADS = 256
 _log = logging.getLogger(__name__)
 
@@ -30,11 +31,11 @@ _log = logging.getLogger(__name__)
 class GpuEngine(Engine):
     """A subclass supplies the network, through `bind`."""
 
-    lanes = 2  # one frame is copied and uploaded while the other is in the network
-
     def __init__(self, model: Model, device: Device) -> None:
         super().__init__(model)
         self.device = device
+        # A second lane hides the copy. One small network leaves most of a card idle, so more run side by side.
+        self.lanes = 2 if device.shares_host_memory else CARD_LANES
         # Allocating, freeing or building while another thread captures a graph would spoil the capture.
         self.setup_lock = threading.Lock()
         self._idle: queue.LifoQueue[_Lane | None] = queue.LifoQueue()
@@ -84,7 +85,7 @@ class _Lane:
         self._frame_on_device: Resource | None = None
         self._job_on_host = device.allocate_pinned(ctypes.sizeof(Job))
         self._job_on_device = device.allocate(ctypes.sizeof(Job))
-        self._scratch = device.allocate(2 * CAPACITY * BOX.itemsize)
+        self._scratch = device.allocate(CAPACITY * (BOX.itemsize + RIVAL_LIST_BYTES))
         # The last kernel writes its few boxes straight to host memory, after a slot that holds their count.
         self._results = device.allocate_pinned((1 + CAPACITY) * BOX.itemsize)
         self._kept_count = self._results.bytes[:4].view(np.int32)
@@ -95,7 +96,7 @@ class _Lane:
         self._levels = levels.view(f"u{levels.itemsize}").astype(np.uint32)
         self._job_on_host.bytes[:] = 0
         job = self._job = Job.from_buffer(self._job_on_host.bytes)  # type: ignore[arg-type,unused-ignore]
-        job.candidates, job.ranked = self._scratch.handle, self._scratch.handle + CAPACITY * BOX.itemsize
+        job.candidates, job.rivals = self._scratch.handle, self._scratch.handle + CAPACITY * BOX.itemsize
         job.kept_count, job.kept = self._results.handle, self._results.handle + BOX.itemsize
         job.padding_grey, job.input_item_bytes = PADDING_GREY, input_type.itemsize
         job.classes = len(self._model.manifest.classes)
@@ -172,16 +173,16 @@ class _Lane:
         job.every_class, job.max_iou = selection.every_class, selection.nms_iou
 
     def _enqueue(self, binding: Binding) -> None:
-        def launch(kernel: str, items: int) -> None:
-            self._device.launch(kernel, -(-items // _THREADS), _THREADS, self._job_on_device, self._stream)
+        def launch(kernel: str, items: int, threads: int = _THREADS) -> None:
+            self._device.launch(kernel, -(-items // threads), threads, self._job_on_device, self._stream)
 
         self._device.upload(self._job_on_device, self._job_on_host.bytes, self._stream)
         launch("cut_input", self._job.width * self._job.height)
         binding.enqueue()
         if self._model.output_layout is not OutputLayout.FINAL:
             launch("propose_boxes", self._job.cells)
-            launch("rank_boxes", CAPACITY)
-            launch("suppress_boxes", _THREADS)
+            launch("list_rivals", 2 * CAPACITY)
+            launch("suppress_boxes", SUPPRESSING_THREADS, SUPPRESSING_THREADS)
 
     def _capture(self, binding: Binding) -> Work:
         def work() -> None:
@@ -199,4 +200,5 @@ class _Lane:
         if self._model.output_layout is OutputLayout.FINAL or self._kept_count[0] < 0:
             return decode(binding.read_output(), self._model.output_layout, selection)
         kept = self._kept[: self._kept_count[0]]
-        return Detections(kept["xyxy"].copy(), kept["score"].copy(), kept["class_id"].astype(np.int64))
+        ranks = np.lexsort((kept["order"], -kept["score"]))
+        return Detections(kept["xyxy"][ranks], kept["score"][ranks], kept["class_id"][ranks].astype(np.int64))

@@ -14,12 +14,20 @@
 #define __global__
 #define __device__
 #define __shared__ static
+#define __align__(bytes)
+#define __launch_bounds__(threads)
 
 static struct { int x; } threadIdx, blockIdx, blockDim, gridDim;
 static ucontext_t scheduler;
 static std::vector<ucontext_t> fibres;
 
-static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
+static bool any_vote, last_vote;
+
+static bool __syncthreads_or(bool vote) {
+    any_vote |= vote;
+    swapcontext(&fibres[threadIdx.x], &scheduler);
+    return last_vote;
+}
 static int atomicAdd(int* counter, int step) { return (*counter += step) - step; }
 static float __uint_as_float(unsigned int bits) {
     float value;
@@ -62,6 +70,7 @@ static bool run_with_barriers(int threads) {
             threadIdx.x = thread;
             swapcontext(&scheduler, &fibres[thread]);
         }
+        last_vote = any_vote, any_vote = false;
     }
     return finished == threads;
 }
@@ -72,7 +81,7 @@ extern "C" bool launch(const char* kernel, int blocks, int threads, Job* job) {
     const std::string name = kernel;
     gridDim.x = blocks, blockDim.x = threads, blockIdx.x = 0, current_job = job;
     if (name == "suppress_boxes") return blocks == 1 && run_with_barriers(threads);
-    const auto run = name == "cut_input" ? cut_input : name == "propose_boxes" ? propose_boxes : rank_boxes;
+    const auto run = name == "cut_input" ? cut_input : name == "propose_boxes" ? propose_boxes : list_rivals;
     const std::vector<int> order = scrambled(threads);
     for (int block : scrambled(blocks)) {
         for (int thread : order) {

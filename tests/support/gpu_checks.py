@@ -139,6 +139,17 @@ def check_dense_cards_are_not_capped(device):
     assert len(assert_decodes_alike(FixedOutput(device, past_capacity), Selection((0.25,), 0.3))) > 3000
 
 
+def check_heaps_and_chains_are_suppressed_as_on_the_cpu(device):
+    random = np.random.default_rng(5)
+    for max_iou in (0.3, 0.7, 0.9):  # boxes have far more rivals than the kernels list
+        heaps = FixedOutput(device, crowd(random, 12, 300, side=80))
+        assert 3 < len(assert_decodes_alike(heaps, Selection((0.25,), max_iou))) < 2500
+    # Each box overlaps only its neighbours, so its fate waits for all that come before it.
+    chain = np.array([[10 + 3 * n, 10, 10, 10, 0.9 - n / 1000] for n in range(200)], np.float32)
+    engine = FixedOutput(device, random.permutation(chain).T)
+    assert len(assert_decodes_alike(engine, Selection((0.25,), 0.5))) == 100
+
+
 def check_lanes_keep_frames_apart(device):
     engine = FixedOutput(device, crowd(np.random.default_rng(4), 30, 4))
     selections = [Selection((threshold,), 0.5) for threshold in np.linspace(0.1, 0.9, 24)]
