@@ -7,11 +7,11 @@ The papers' networks run untrained. An Ultralytics checkpoint adds its own rows,
 
 import argparse
 import json
-import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import cast
 
 import cv2
 import numpy as np
@@ -22,11 +22,10 @@ from ..edge.capture.frame import Frame, Gap, Picture
 from ..edge.capture.photo import read_photo
 from ..edge.detector import Detector
 from ..edge.engines import GPU_ENGINES, open_engine
-from ..edge.errors import PestwatchError
 from ..edge.gpu.device import open_device
 from ..edge.gpu.pipeline import GpuEngine
 from ..edge.machine import describe_machine
-from ..edge.model import Model, load_model
+from ..edge.model import BUNDLED_MODEL, Model, load_model
 from ..edge.simulation import scattered_card
 from ..export.convert import convert
 from ..export.tracing import trace
@@ -34,11 +33,11 @@ from ..models.checkpoint import Checkpoint
 from ..models.torch_engine import open_torch_engine
 from . import rivals
 from .race import Contender, f1, race
+from .speed import working_engines
 from .subjects import resized, untrained
 
 _FULL_HD = (1920, 1080)
 _INSECTS = 50
-_log = logging.getLogger(__name__)
 
 
 def gpu_engines(checkpoint: Checkpoint, folder: Path) -> Iterator[GpuEngine]:
@@ -46,13 +45,9 @@ def gpu_engines(checkpoint: Checkpoint, folder: Path) -> Iterator[GpuEngine]:
     model = Model(folder / "model.onnx", checkpoint.manifest)
     if isinstance(engine := open_torch_engine(model, checkpoint.network), GpuEngine):
         yield engine
-    onnx.save_model(convert(trace(checkpoint.network), model, "fp16"), model.path)
-    for name in GPU_ENGINES:
-        try:
-            if isinstance(engine := open_engine(load_model(model.path), name), GpuEngine):
-                yield engine
-        except PestwatchError as error:
-            _log.warning("Left out: %s", error)
+    if names := [name for name in working_engines(BUNDLED_MODEL) if name in GPU_ENGINES]:
+        onnx.save_model(convert(trace(checkpoint.network), model, "fp16"), model.path)
+        yield from (cast(GpuEngine, open_engine(load_model(model.path), name)) for name in names)
 
 
 def contenders(engine: GpuEngine, images: Sequence[Image]) -> dict[str, Contender]:
@@ -98,6 +93,7 @@ def _print_race(name: str, checkpoint: Checkpoint, images: Sequence[Image], peer
                     name,
                     "PyTorch" if finish is theirs else engine.name,
                     way,
+                    "" if finish is ceiling else str(len(finish.boxes[0])),
                     f"{finish.per_second:.0f}",
                 ]
                 cells.append(f"{finish.per_second / ceiling.per_second:.0%}")
@@ -121,11 +117,11 @@ def main() -> None:
         cv2.resize(read_photo(given.photo), _FULL_HD) if given.photo else scattered_card(_FULL_HD, _INSECTS)
     )
     # Several arrays, since one would stay in the processor's cache.
-    images = [np.roll(image, shift, axis=1) for shift in range(10)] * max(given.frames // 10, 1)
+    images = [image.copy() for _ in range(10)] * max(given.frames // 10, 1)
     print(json.dumps(describe_machine()))
     print(
-        "| model | engine | | FPS | of the network alone | of the peer | F1 to the peer |\n"
-        + "|---" * 7
+        "| model | engine | | boxes | FPS | of the network alone | of the peer | F1 to the peer |\n"
+        + "|---" * 8
         + "|"
     )
     if given.checkpoint:

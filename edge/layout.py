@@ -64,11 +64,13 @@ def resize(image: Image, size: Size, into: Image | None = None) -> Image:
     """Bilinear."""
     if image.shape[1::-1] == size and into is None:
         return image
-    # At exactly a third, as from 1080p to 640, each sample falls on a pixel, so a quicker way gives the same.
-    is_third = image.shape[1::-1] == (3 * size[0], 3 * size[1])
-    return cv2.resize(
-        image, size, into, interpolation=cv2.INTER_NEAREST_EXACT if is_third else cv2.INTER_LINEAR
-    )
+    way = cv2.INTER_NEAREST_EXACT if only_picks_pixels(image, size) else cv2.INTER_LINEAR
+    return cv2.resize(image, size, into, interpolation=way)
+
+
+def only_picks_pixels(image: Image, size: Size) -> bool:
+    """At exactly a third, as from 1080p to 640, each bilinear sample falls on a pixel."""
+    return image.shape[1::-1] == (3 * size[0], 3 * size[1])
 
 
 def cut(scaled_image: Image, origin: tuple[int, int], shape: Size) -> Image:

@@ -1,6 +1,10 @@
 """The `torch` engine on a GPU: FP16, channels last, inside the shared pipeline and its CUDA graph."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,8 +16,13 @@ from ..edge.gpu.device import Resource, Work, open_device
 from ..edge.gpu.pipeline import GpuEngine
 from ..edge.model import Model
 from .architectures import deployed
+from .cuda_rewrites import QuickerKernels
 
 _GPU = "cuda:0"  # the pipeline's device
+# cuDNN plans each layer anew in every thread, for about a second a network, so one thread calls it for all.
+_CALLER = ThreadPoolExecutor(1, "cudnn")
+
+T = TypeVar("T")
 
 
 class TorchCudaEngine(GpuEngine):
@@ -36,26 +45,25 @@ class _NetworkBinding(Binding):
         super().__init__(engine.device, stream)
         self._network = engine.network
         self._stream = torch.cuda.ExternalStream(stream.handle, _GPU)  # type: ignore[no-untyped-call,unused-ignore]
-        with torch.cuda.stream(self._stream):
-            self._images = torch.zeros(input_shape(engine.model, shape), dtype=torch.float16, device=_GPU)
-            self._output = self._forward().contiguous()
+        dimensions = input_shape(engine.model, shape)
+        self._images = self._on_stream(lambda: torch.zeros(dimensions, dtype=torch.float16, device=_GPU))
+        self._output = self._on_stream(lambda: self._forward().contiguous())
         self.device.synchronize(stream)
         self.input, self.output = Resource(self._images.data_ptr()), Resource(self._output.data_ptr())
         self.output_shape, self.output_type = tuple(self._output.shape), np.dtype(np.float32)
 
     def enqueue(self) -> None:
-        with torch.cuda.stream(self._stream):
-            self._output.copy_(self._forward())
+        self._on_stream(lambda: self._output.copy_(self._forward()))
 
     def capture(self, work: Work) -> Work:
         # Through PyTorch, which then keeps the network's intermediate maps where the graph expects them.
         graph = torch.cuda.CUDAGraph()
-        capturing = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
-        with (
-            torch.cuda.stream(self._stream),
-            capturing,
-        ):  # a failed capture does not restore the stream itself
-            work()
+
+        def record() -> None:
+            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+                work()
+
+        self._on_stream(record)
 
         def replay() -> None:
             with torch.cuda.stream(self._stream):
@@ -63,7 +71,15 @@ class _NetworkBinding(Binding):
 
         return replay
 
+    def _on_stream(self, work: Callable[[], T]) -> T:
+        def run() -> T:
+            with self.device.activated(), torch.cuda.stream(self._stream):
+                return work()
+
+        return run() if threading.current_thread().name.startswith("cudnn") else _CALLER.submit(run).result()
+
     @torch.no_grad()
     def _forward(self) -> Tensor:
-        output: Tensor = self._network(self._images.contiguous(memory_format=torch.channels_last))
+        with QuickerKernels():
+            output: Tensor = self._network(self._images.contiguous(memory_format=torch.channels_last))
         return output

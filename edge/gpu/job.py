@@ -39,7 +39,7 @@ class Resampling:
     rows: Indices
     """A Blend for each scaled column and row. The rows' sources count among `needed_rows`."""
     needed_rows: Indices
-    """Only these are uploaded: from 1080p to 640 pixels, a third of the frame."""
+    """Only these are uploaded: from 4K to 640 pixels, a third of the frame."""
 
 
 @lru_cache(maxsize=16)

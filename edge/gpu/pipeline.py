@@ -14,7 +14,8 @@ from ..decode import OutputLayout, Selection, decode
 from ..detections import Detections
 from ..engines.base import Engine
 from ..errors import PestwatchError, first_line
-from ..layout import PADDING_GREY, Layout, round_up
+from ..layout import PADDING_GREY, Layout, only_picks_pixels, resize, round_up
+from ..machine import usable_cores
 from ..model import Model
 from .binding import Binding
 from .device import Device, Pinned, Resource, Work
@@ -23,7 +24,7 @@ from .job import BOX, CAPACITY, RIVAL_LIST_BYTES, SUPPRESSING_THREADS, Job, resa
 MOST_SHAPES = 6
 """For each lane. A folder may hold any number, so the one longest unused makes way."""
 
-CARD_LANES = 4
+_CARD_LANES = 6
 _THREADS = 256
 _log = logging.getLogger(__name__)
 
@@ -34,8 +35,8 @@ class GpuEngine(Engine):
     def __init__(self, model: Model, device: Device) -> None:
         super().__init__(model)
         self.device = device
-        # A second lane hides the copy. One small network leaves most of a card idle, so more run side by side.
-        self.lanes = 2 if device.shares_host_memory else CARD_LANES
+        # A second lane hides the copy. A small network leaves most of a card idle, so there more run at once.
+        self.lanes = 2 if device.shares_host_memory else max(min(usable_cores(), _CARD_LANES), 2)
         # Allocating, freeing or building while another thread captures a graph would spoil the capture.
         self.setup_lock = threading.Lock()
         self._idle: queue.LifoQueue[_Lane | None] = queue.LifoQueue()
@@ -133,7 +134,8 @@ class _Lane:
 
     def _upload(self, engine: GpuEngine, image: Image, layout: Layout, selection: Selection) -> None:
         """The tables and the frame's rows, in one copy."""
-        height, width, _ = image.shape
+        picking = only_picks_pixels(image, layout.scaled)  # which is quicker than copying whole rows
+        width, height = layout.scaled if picking else image.shape[1::-1]
         plan = resampling((width, height), layout.scaled)
         tables = {
             "columns": plan.columns,
@@ -155,8 +157,11 @@ class _Lane:
             staged[offset : offset + table.nbytes] = table.reshape(-1).view(np.uint8)
             setattr(self._job, name, address + offset)
             offset += table.nbytes
-        # In its default mode, `take` would copy through a buffer.
-        np.take(image, plan.needed_rows, 0, staged[pixels_at:size].reshape(-1, width, 3), mode="clip")
+        pixels = staged[pixels_at:size].reshape(-1, width, 3)
+        if picking:
+            resize(image, layout.scaled, pixels)
+        else:
+            np.take(image, plan.needed_rows, 0, pixels, mode="clip")  # the default mode would copy twice
         self._job.pixels, self._job.row_bytes = address + pixels_at, width * 3
         if self._frame_on_device:
             self._device.upload(self._frame_on_device, staged[:size], self._stream)

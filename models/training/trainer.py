@@ -22,7 +22,7 @@ from ..data.dataset import Dataset
 from ..evaluation.average_precision import precision_table
 from ..evaluation.matching import best_thresholds
 from ..evaluation.predictions import candidates, true_boxes
-from ..torch_engine import TorchEngine
+from ..torch_engine import TorchEngine, open_torch_engine
 from .devices import Team
 from .framing import plan_manifest
 from .learner import Learner
@@ -142,7 +142,9 @@ class Trainer:
     def _validate_and_save(self, epoch: Epoch) -> Epoch:
         if epoch.epoch % self.recipe.validate_every == 0 or self._progress(epoch.epoch) >= 1:
             model = Model(self.folder.last, self.manifest)
-            found = candidates(Detector(model, TorchEngine(model, self.learner.average)), self._validation)
+            open_engine = open_torch_engine if self._team.device.type == "cuda" else TorchEngine
+            with Detector(model, open_engine(model, self.learner.average)) as detector:
+                found = candidates(detector, self._validation)
             truth, classes = true_boxes(self._validation, self.manifest.classes), self._design.classes
             map50, map50_95 = precision_table(truth, found, classes).mean()
             epoch = replace(epoch, seconds=self._clock() - self._began, map50=map50, map50_95=map50_95)

@@ -84,6 +84,7 @@ def check_inputs_are_the_cpus(device):
     random = np.random.default_rng(0)
     cases = [
         ((1920, 1080), letterbox((1920, 1080), (640, 640), 32)),
+        ((3840, 2160), letterbox((3840, 2160), (640, 640), 32)),
         ((1280, 720), letterbox((1280, 720), (640, 640))),
         ((333, 777), letterbox((333, 777), (256, 256), 32)),
         ((50, 37), letterbox((50, 37), (160, 160))),
