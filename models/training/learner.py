@@ -2,16 +2,17 @@
 
 import copy
 import math
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ..networks.head import head_of
+from ..networks.head import Predictions, head_of
 from ..torch_engine import as_network_input
 from .devices import Team
+from .graphs import GraphedPasses
 from .loss import DetectionLoss
 from .muon import Muon
 from .recipe import Recipe
@@ -52,6 +53,8 @@ class Learner:
         ]
         self._batches_seen = _batches_seen(network)
         self._updates = self._pending_images = self._images_an_update = 0
+        self._graphs: GraphedPasses | None = None
+        self._wants_graphs = team.device.type == "cuda" and team.size == 1
 
     @property
     def rate(self) -> float:
@@ -78,13 +81,26 @@ class Learner:
                 norm.momentum = wanted
         updating = flush or self._pending_images >= self._images_an_update
         with self._synchronised.no_sync() if self._synchronised and not updating else nullcontext():
-            with torch.autocast(self._team.device.type, self._half, enabled=self._half is not None):
-                predictions = (self._synchronised or self.network)(as_network_input(batch.images))
+            predictions = (self._graphs.predict if self._graphs else self._predict)(batch.images)
             terms: Tensor = self._loss(predictions, batch.objects, width, height)
             torch.autograd.backward(self._scaler.scale(terms.sum() * images))
+            if self._graphs:
+                self._graphs.propagate(predictions)
+        terms = terms.detach()
+        del predictions  # a capture must not meet this step's autograd nodes, which belong to another stream
         if updating:
             self._update()
-        return terms.detach()
+            # A graph would freeze BatchNorm's momentum, so it waits until that has settled.
+            if self._wants_graphs and all(norm.momentum == momentum for norm, momentum in self._norms):
+                self._wants_graphs = False
+                with suppress(torch.OutOfMemoryError):  # a batch that only just fits goes on without
+                    self._graphs = GraphedPasses(self.network, self._predict, batch.images)
+        return terms
+
+    def _predict(self, images: Tensor) -> Predictions:
+        with torch.autocast(self._team.device.type, self._half, enabled=self._half is not None):
+            predictions: Predictions = (self._synchronised or self.network)(as_network_input(images))
+        return predictions
 
     def _update(self) -> None:
         self._scaler.unscale_(self._optimizer)

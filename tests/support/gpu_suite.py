@@ -1,5 +1,6 @@
 """Every check that needs a real GPU. `.ci/gpu` runs it, with no pytest."""
 
+import copy
 import sys
 import tempfile
 import traceback
@@ -7,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from gpu_checks import CHECKS
 
 from pestwatch.benchmarks.gpu import gpu_engines
@@ -16,7 +18,8 @@ from pestwatch.edge import Detector
 from pestwatch.edge.gpu.device import open_device
 from pestwatch.edge.model import Model
 from pestwatch.edge.simulation import scattered_card
-from pestwatch.models.torch_engine import TorchEngine
+from pestwatch.models.torch_engine import TorchEngine, as_network_input
+from pestwatch.models.training.graphs import GraphedPasses
 
 
 def check_engines_find_the_cpus_boxes(architecture):
@@ -37,10 +40,43 @@ def check_engines_find_the_cpus_boxes(architecture):
     return checked
 
 
+def check_graphs_give_the_plain_gradients(architecture):
+    card = scattered_card((160, 160), 5)
+    plain = (
+        untrained(architecture, card, 5, 160).network.to("cuda", memory_format=torch.channels_last).train()
+    )
+    graphed = copy.deepcopy(plain)
+    batches = torch.randint(0, 256, (3, 4, 160, 160, 3), dtype=torch.uint8, device="cuda")
+
+    def step(predict, images):
+        predictions = predict(images)
+        (predictions.sides.square().mean() + predictions.logits.square().mean()).backward()
+        return predictions
+
+    def predictor(network):
+        return lambda images: network(as_network_input(images))
+
+    for network in (plain, graphed):
+        step(predictor(network), batches[0])
+        network.zero_grad()
+    passes = GraphedPasses(graphed, predictor(graphed), batches[0])
+    for images in batches[1:]:  # two, whose gradients add up
+        step(predictor(plain), images)
+        passes.propagate(step(passes.predict, images))
+
+    def figures(network):
+        gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
+        return [torch.cat([t.flatten().float() for t in group]) for group in (gradients, network.buffers())]
+
+    for found, expected in zip(figures(graphed), figures(plain), strict=True):
+        assert (found - expected).norm() < 0.01 * expected.norm()
+
+
 if __name__ == "__main__":
     suite = {check.__name__: partial(check, open_device()) for check in CHECKS}
     for name in ("yolo11n", "yolo12n", "cantaloupe", "kma", "wsd", "scout"):
-        suite[name] = partial(check_engines_find_the_cpus_boxes, name)
+        for check in (check_engines_find_the_cpus_boxes, check_graphs_give_the_plain_gradients):
+            suite[f"{check.__name__}: {name}"] = partial(check, name)
     failures = 0
     for name, check in suite.items():
         try:
