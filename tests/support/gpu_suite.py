@@ -73,7 +73,11 @@ def check_graphs_give_the_plain_gradients(architecture):
 
 
 if __name__ == "__main__":
-    suite = {check.__name__: partial(check, open_device()) for check in CHECKS}
+    suite = {}
+    for way, in_place in (("uploaded", False), ("read in place, as on a Jetson", True)):
+        device = copy.copy(open_device())
+        device.shares_host_memory = in_place
+        suite |= {f"{check.__name__}: {way}": partial(check, device) for check in CHECKS}
     for name in ("yolo11n", "yolo12n", "cantaloupe", "kma", "wsd", "scout"):
         for check in (check_engines_find_the_cpus_boxes, check_graphs_give_the_plain_gradients):
             suite[f"{check.__name__}: {name}"] = partial(check, name)
