@@ -56,6 +56,7 @@ def train_pestwatch(job: Job, out: Path, mixed_precision: bool = True) -> tuple[
 def train_ultralytics(job: Job, out: Path) -> tuple[list[float], Path]:
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     os.environ["YOLO_CONFIG_DIR"] = str(out.parent)
+    multiprocessing.set_start_method(None, force=True)  # its workers start as in a user's script
     from ultralytics.models import YOLO
 
     ends: list[float] = []
