@@ -21,6 +21,7 @@ from .sources import Batch
 RATE_AND_DECAY = {"adamw": (0.002, 0.025), "muon": (0.006, 0.05), "sgd": (0.01, 0.0005)}
 WARMUP_MOMENTUM = 0.8
 MAX_GRADIENT_NORM = 10
+VALIDATION_GPU_BYTES = 6e9
 
 
 def rate_factor(recipe: Recipe, progress: float) -> float:
@@ -96,6 +97,13 @@ class Learner:
                 with suppress(torch.OutOfMemoryError):  # a batch that only just fits goes on without
                     self._graphs = GraphedPasses(self.network, self._predict, batch.images)
         return terms
+
+    def make_room(self) -> None:
+        """For validation, on a card that training has nearly filled. The graphs are then captured again."""
+        if self._team.device.type == "cuda" and torch.cuda.mem_get_info()[0] < VALIDATION_GPU_BYTES:
+            self._wants_graphs |= self._graphs is not None
+            self._graphs = None
+            torch.cuda.empty_cache()
 
     def _predict(self, images: Tensor) -> Predictions:
         with torch.autocast(self._team.device.type, self._half, enabled=self._half is not None):

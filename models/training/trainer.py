@@ -142,6 +142,7 @@ class Trainer:
     def _validate_and_save(self, epoch: Epoch) -> Epoch:
         if epoch.epoch % self.recipe.validate_every == 0 or self._progress(epoch.epoch) >= 1:
             model = Model(self.folder.last, self.manifest)
+            self.learner.make_room()
             open_engine = open_torch_engine if self._team.device.type == "cuda" else TorchEngine
             with Detector(model, open_engine(model, self.learner.average)) as detector:
                 found = candidates(detector, self._validation)
