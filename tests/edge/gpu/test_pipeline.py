@@ -56,16 +56,20 @@ def test_memory_is_bounded_over_many_shapes_and_released_at_the_end(engine):
 
 
 @pytest.mark.parametrize(
-    ("size", "is_jetson", "share"),
-    [((3840, 2160), False, 0.35), ((1920, 1080), False, 0.12), ((1920, 1080), True, 0.001)],
+    ("size", "is_jetson", "most_bytes"),
+    [
+        ((3840, 2160), False, 3840 * 2160 * 3 * 0.35),
+        ((1920, 1080), False, 1920 * 1080 * 3 * 0.12),
+        ((1920, 1080), True, 1000),
+    ],
 )
-def test_only_the_needed_pixels_are_uploaded_and_on_a_jetson_none(size, is_jetson, share):
+def test_only_the_needed_pixels_are_uploaded_and_on_a_jetson_none(size, is_jetson, most_bytes):
     engine = FixedOutput(EmulatedDevice(shares_host_memory=is_jetson), np.zeros((5, 8), np.float32))
     frame, layout = np.zeros((*size[::-1], 3), np.uint8), letterbox(size, (640, 640), 32)
     engine.detect(frame, layout, USUAL)
     engine.device.uploaded_bytes = 0
     engine.detect(frame, layout, USUAL)
-    assert engine.device.uploaded_bytes < share * frame.nbytes
+    assert engine.device.uploaded_bytes < most_bytes
 
 
 def test_a_network_that_cannot_be_captured_runs_without_a_graph(engine):
