@@ -7,11 +7,11 @@ The papers' networks run untrained. An Ultralytics checkpoint adds its own rows,
 
 import argparse
 import json
+import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
 
 import cv2
 import numpy as np
@@ -22,10 +22,11 @@ from ..edge.capture.frame import Frame, Gap, Picture
 from ..edge.capture.photo import read_photo
 from ..edge.detector import Detector
 from ..edge.engines import GPU_ENGINES, open_engine
+from ..edge.errors import PestwatchError
 from ..edge.gpu.device import open_device
 from ..edge.gpu.pipeline import GpuEngine
 from ..edge.machine import describe_machine
-from ..edge.model import BUNDLED_MODEL, Model, load_model
+from ..edge.model import Model, load_model
 from ..edge.simulation import scattered_card
 from ..export.convert import convert
 from ..export.tracing import trace
@@ -33,11 +34,11 @@ from ..models.checkpoint import Checkpoint
 from ..models.torch_engine import open_torch_engine
 from . import rivals
 from .race import Contender, f1, race
-from .speed import working_engines
 from .subjects import resized, untrained
 
 _FULL_HD = (1920, 1080)
 _INSECTS = 50
+_log = logging.getLogger(__name__)
 
 
 def gpu_engines(checkpoint: Checkpoint, folder: Path) -> Iterator[GpuEngine]:
@@ -45,9 +46,13 @@ def gpu_engines(checkpoint: Checkpoint, folder: Path) -> Iterator[GpuEngine]:
     model = Model(folder / "model.onnx", checkpoint.manifest)
     if isinstance(engine := open_torch_engine(model, checkpoint.network), GpuEngine):
         yield engine
-    if names := [name for name in working_engines(BUNDLED_MODEL) if name in GPU_ENGINES]:
-        onnx.save_model(convert(trace(checkpoint.network), model, "fp16"), model.path)
-        yield from (cast(GpuEngine, open_engine(load_model(model.path), name)) for name in names)
+    onnx.save_model(convert(trace(checkpoint.network), model, "fp16"), model.path)
+    for name in GPU_ENGINES:
+        try:
+            if isinstance(engine := open_engine(load_model(model.path), name), GpuEngine):
+                yield engine
+        except PestwatchError as error:
+            _log.warning("Left out: %s", error)
 
 
 def contenders(engine: GpuEngine, images: Sequence[Image]) -> dict[str, Contender]:
