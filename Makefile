@@ -15,6 +15,7 @@ test-slow: .venv/tests-installed
 lint: .venv/tests-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	.ci/typecheck
 
 $(BIN)/python:

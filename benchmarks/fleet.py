@@ -18,9 +18,9 @@ from typing import Any
 
 import click
 
+from ..edge.core.faults import Faults
 from ..edge.fleet.publisher import Publisher
 from ..edge.fleet.settings import Mqtt
-from ..edge.station.health import Faults
 from ..edge.store.records import Batch, Event, Source
 from ..edge.store.store import Store
 from .servers import Mosquitto, wait_until

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..cli.console import print_table
 from ..cli.train import parse_changes
-from ..edge.detections import Detections
+from ..edge.core.detections import Detections
 from ..models.data.dataset import Dataset, load_dataset
 from ..models.data.photos import LabelledPhoto
 from ..models.evaluation.average_precision import precision_table

@@ -17,17 +17,18 @@ import cv2
 import numpy as np
 import onnx
 
-from ..edge.arrays import Boxes, Image, Size
+from ..edge.app.simulation import scattered_card
 from ..edge.capture.frame import Frame, Gap, Picture
 from ..edge.capture.photo import read_photo
-from ..edge.detector import Detector
+from ..edge.core.arrays import Boxes, Image, Size
+from ..edge.core.errors import PestwatchError
+from ..edge.core.machine import describe_machine
+from ..edge.detect.detector import Detector
 from ..edge.engines import GPU_ENGINES, open_engine
-from ..edge.errors import PestwatchError
-from ..edge.gpu.device import open_device
-from ..edge.gpu.pipeline import GpuEngine
-from ..edge.machine import describe_machine
-from ..edge.model import Model, load_model
-from ..edge.simulation import scattered_card
+from ..edge.engines.gpu.device import open_device
+from ..edge.engines.gpu.pipeline import GpuEngine
+from ..edge.engines.loading import load_model
+from ..edge.model.description import Model
 from ..export.convert import convert
 from ..export.tracing import trace
 from ..models.checkpoint import Checkpoint

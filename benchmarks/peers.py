@@ -16,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from ..edge.arrays import Boxes
-from ..edge.boxes import area
 from ..edge.capture.frame import Gap
 from ..edge.capture.photo import read_photo
 from ..edge.capture.sources import FileSource
-from ..edge.detector import Detector
-from ..edge.errors import PestwatchError
-from ..edge.machine import describe_machine
+from ..edge.core.arrays import Boxes
+from ..edge.core.boxes import area
+from ..edge.core.errors import PestwatchError
+from ..edge.core.machine import describe_machine
+from ..edge.detect.detector import Detector
 from ..export.convert import Precision
 from ..export.exporter import export_model
 from ..models.data.dataset import load_dataset

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from ..edge.arrays import Boxes
-from ..edge.boxes import match
+from ..edge.core.arrays import Boxes
+from ..edge.core.boxes import match
 
 Contender = Callable[[], Iterable[Boxes]]
 """Does the whole job, and gives each frame's boxes."""

@@ -12,9 +12,9 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 
-from ..edge.arrays import Boxes, Image
+from ..edge.core.arrays import Boxes, Image
+from ..edge.core.machine import usable_cores
 from ..edge.engines.telemetry import import_onnxruntime, import_openvino
-from ..edge.machine import usable_cores
 from .race import Contender
 
 _MAX_BOXES = 10_000  # Ultralytics stops at 300 by default, which would flatter its speed and spoil its counts

@@ -7,8 +7,8 @@ import av
 import cv2
 import numpy as np
 
-from ..edge.arrays import Boxes, Image, Size
-from ..edge.files import atomic_path
+from ..edge.core.arrays import Boxes, Image, Size
+from ..edge.core.files import atomic_path
 
 FULL_HD = (1920, 1080)
 _FPS = 30

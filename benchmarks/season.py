@@ -13,10 +13,11 @@ import numpy as np
 
 from ..cli.console import print_table
 from ..cli.options import model_option, scale_option
-from ..edge.boxes import area, intersection, iou
-from ..edge.counting.trap_registration import move_boxes
-from ..edge.detector import Detector
-from ..edge.station.settings import Camera, Settings
+from ..edge.app.settings import Settings
+from ..edge.core.boxes import area, intersection, iou
+from ..edge.counting.trap.registration import move_boxes
+from ..edge.detect.detector import Detector
+from ..edge.station.settings import Camera
 from ..edge.station.station import Station
 from ..edge.store.records import Card, Event, Look
 from ..edge.store.store import Store

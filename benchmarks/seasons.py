@@ -8,9 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..edge.arrays import Boxes, Floats, Image, Indices
-from ..edge.boxes import overlapping_pairs, xywh_to_xyxy
 from ..edge.capture.photo import read_photo
+from ..edge.core.arrays import Boxes, Floats, Image, Indices
+from ..edge.core.boxes import overlapping_pairs, xywh_to_xyxy
 
 START = datetime(2026, 6, 1, 6, tzinfo=timezone.utc)
 INTERVAL = timedelta(hours=6)

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from statistics import fmean
 
-from ..edge.machine import nvml_values, read_if_there
+from ..edge.core.machine import nvml_values, read_if_there
 
 _SECONDS_BETWEEN_READINGS = 0.1
 # AGX Orin has no rail for the whole board.

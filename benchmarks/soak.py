@@ -21,7 +21,7 @@ import psutil
 import yaml
 
 from ..cli.console import print_table
-from ..edge.simulation import SimulatedCard
+from ..edge.app.simulation import SimulatedCard
 from ..edge.store.store import Store
 from .servers import RtspCamera, free_port, is_listening, wait_until, write_video
 

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..edge.arrays import Image
+from ..edge.core.arrays import Image
+from ..edge.core.errors import PestwatchError
 from ..edge.engines import ENGINES, GPU_ENGINES, open_engine
-from ..edge.errors import PestwatchError
-from ..edge.model import BUNDLED_MODEL, is_checkpoint, load_model
+from ..edge.engines.loading import load_model
+from ..edge.model.description import BUNDLED_MODEL, is_checkpoint
 from .trial import EAGER, Trial
 
 Row = dict[str, Any]

@@ -9,12 +9,12 @@ import onnx
 import torch
 from torch import nn
 
-from ..edge.arrays import Image
-from ..edge.detector import Detector
-from ..edge.framing import Framing
-from ..edge.layout import inputs
-from ..edge.manifest import Manifest
-from ..edge.model import Model
+from ..edge.core.arrays import Image
+from ..edge.detect.detector import Detector
+from ..edge.detect.framing import Framing
+from ..edge.model.description import Model
+from ..edge.model.layout import inputs
+from ..edge.model.manifest import Manifest
 from ..export.convert import Precision, convert
 from ..export.int8 import Target
 from ..export.source import load_source

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..edge.arrays import Boxes, Indices, Size
-from ..edge.boxes import sides, xywh_to_xyxy
-from ..edge.detections import Detections
+from ..edge.core.arrays import Boxes, Indices, Size
+from ..edge.core.boxes import sides, xywh_to_xyxy
+from ..edge.core.detections import Detections
 
 FPS = 25
 

@@ -15,12 +15,12 @@ import click
 import numpy as np
 
 from ..cli.console import print_table
-from ..edge.arrays import Indices, Size
-from ..edge.boxes import iou, sides, xywh_to_xyxy
-from ..edge.counting.regions import Line, Regions, Zone
-from ..edge.counting.tracker import Tracker
-from ..edge.counting.visits import VisitBegan, VisitCounter
-from ..edge.detections import Detections
+from ..edge.core.arrays import Indices, Size
+from ..edge.core.boxes import iou, sides, xywh_to_xyxy
+from ..edge.core.detections import Detections
+from ..edge.core.regions import Line, Regions, Zone
+from ..edge.counting.tracking.tracker import Tracker
+from ..edge.counting.tracking.visits import VisitBegan, VisitCounter
 from .swarms import FPS, SWARMS, Scene, detect, read_mot, simulate
 
 FIRST_REPORTED_SEED = 2000  # the tracker was tuned on lower ones

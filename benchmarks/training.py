@@ -23,7 +23,7 @@ import torch
 
 from ..cli.console import print_table, write_json
 from ..cli.options import json_option
-from ..edge.machine import usable_cores
+from ..edge.core.machine import usable_cores
 from ..models.data.dataset import load_dataset
 from ..models.evaluation.report import evaluate
 from ..models.torch_engine import open_detector

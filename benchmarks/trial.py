@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..edge.arrays import Image
 from ..edge.capture.frame import Frame, Picture
-from ..edge.decode import decode
-from ..edge.detector import Detector
+from ..edge.core.arrays import Image
+from ..edge.core.errors import PestwatchError
+from ..edge.detect.detector import Detector
 from ..edge.engines import HostEngine
-from ..edge.errors import PestwatchError
-from ..edge.layout import inputs
-from ..edge.model import is_checkpoint
+from ..edge.model.decode import decode
+from ..edge.model.description import is_checkpoint
+from ..edge.model.layout import inputs
 from .sensors import Sensors, peak_megabytes
 
 EAGER = "eager"

@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 import yaml
 
-from ..edge.arrays import Size
-from ..edge.simulation import scattered_card, simulated_trap
+from ..edge.app.simulation import scattered_card, simulated_trap
+from ..edge.core.arrays import Size
 from .race import watch_command
 from .scenes import write_h264
 

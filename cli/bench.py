@@ -71,9 +71,9 @@ def command(
         raise click.BadParameter("give a .png, .svg or .pdf file.", param_hint="--plot")
 
     from ..benchmarks.speed import Bench
+    from ..edge.app.simulation import scattered_card
     from ..edge.capture.photo import read_photo
-    from ..edge.machine import describe_machine
-    from ..edge.simulation import scattered_card
+    from ..edge.core.machine import describe_machine
 
     if plot:
         from ..benchmarks.plot import plot_speed  # now, so that a missing library costs no measurement

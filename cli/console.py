@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from ..edge.capture.address import redact
-from ..edge.files import atomic_path
+from ..edge.core.files import atomic_path
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -26,8 +26,8 @@ from .console import note, print_table, progress
 @options.engine_option
 def command(days: int, seed: int, out: Path, dashboard: bool | None, engine: str) -> None:
     """Count a simulated trap, beside the truth. It runs the real model, and needs no camera or file."""
+    from ..edge.app.demo import Demo
     from ..edge.dashboard.server import serve
-    from ..edge.demo import Demo
     from ..edge.station.services import site_of
 
     out.mkdir(parents=True, exist_ok=True)

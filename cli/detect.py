@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from ..edge.errors import PestwatchError
+from ..edge.core.errors import PestwatchError
 from . import options
 from .console import note, print_table, progress
 from .signals import on_stop_signal
 
 if TYPE_CHECKING:
     from ..edge.capture.sources import Source
-    from ..edge.detector import Detector, Result
+    from ..edge.detect.detector import Detector, Result
     from ..edge.output.records import Tally
 
 _WIDEST_TABLE = 8  # classes; a model with more shows only those that it found

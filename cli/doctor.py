@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..edge.errors import PestwatchError
+from ..edge.core.errors import PestwatchError
 from .console import printable, write_json
 from .options import json_option, model_option
 
@@ -21,7 +21,7 @@ def command(sources: tuple[str, ...], model: Path | None, json_file: str | None)
 
     It runs the model on every engine, takes a picture from each SOURCE, and gives each problem's remedy.
     """
-    from ..edge.doctor import examine
+    from ..edge.app.doctor import examine
 
     findings = []
     for finding in examine(sources, model):

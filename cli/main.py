@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import click
 
-from ..edge.errors import PestwatchError
-from ..edge.heap import share_heaps
+from ..edge.core.errors import PestwatchError
+from ..edge.core.heap import share_heaps
 from .console import NoteHandler, note
 
 _COMMANDS = (

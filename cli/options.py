@@ -11,7 +11,7 @@ import click
 from .console import note
 
 if TYPE_CHECKING:
-    from ..edge.detector import Detector
+    from ..edge.detect.detector import Detector
 
 ENGINE_NAMES = ("auto", "tensorrt", "cuda", "openvino", "onnxruntime", "torch")
 
@@ -48,8 +48,8 @@ json_option = click.option("--json", "json_file", metavar="FILE|-", help="Write 
 
 def open_detector(model: Path | None, engine: str, **settings: Any) -> Detector:
     """The detector for any model file, with a note of what runs where."""
-    from ..edge.detector import Detector
-    from ..edge.model import is_checkpoint
+    from ..edge.detect.detector import Detector
+    from ..edge.model.description import is_checkpoint
 
     if model and (engine == "torch" or is_checkpoint(model)):
         from ..models.torch_engine import open_detector as open_any

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from ..edge.errors import PestwatchError
-from ..edge.files import atomic_path
+from ..edge.core.errors import PestwatchError
+from ..edge.core.files import atomic_path
 from .console import note, print_table, printable
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..edge.errors import PestwatchError
+from ..edge.core.errors import PestwatchError
 from .console import note
 from .dashboard import host_option, port_option
 from .options import ENGINE_NAMES, conf_option, model_option, scale_option, tile_option
@@ -16,7 +16,7 @@ from .report import print_tables
 from .signals import on_stop_signal
 
 if TYPE_CHECKING:
-    from ..edge.station.settings import Settings
+    from ..edge.app.settings import Settings
 
 _CAMERA_OPTIONS = ("source", "name", "count", "watch", "interval", "max_fps")
 
@@ -57,15 +57,15 @@ def command(
         raise click.UsageError("Give either a SOURCE or --config.")
     settings = _settings(config, {name: value for name, value in options.items() if value is not None})
 
+    from ..edge.app.services import services
     from ..edge.reports.tally import tally
-    from ..edge.station.services import services
     from ..edge.station.station import Station
 
     with Station(settings) as station:
         on_stop_signal(station.stop)
         counting = ", ".join(f"{status.name} ({status.mode})" for status in station.cameras.values())
         note(f"Counting {counting} on {station.detector.engine.name}, into {settings.store}.")
-        with services(station, None if no_dashboard else settings.dashboard.at(host, port)):
+        with services(station, settings, None if no_dashboard else settings.dashboard.at(host, port)):
             station.run()
         print_tables(station.store, tally(station.store), sys.stdout, latest=15)
         if station.store.damage:
@@ -78,8 +78,8 @@ def _settings(config: Path | None, given: dict[str, Any]) -> Settings:
     """Options outrank the file; those of a camera apply to all of its cameras."""
     from pydantic import ValidationError
 
-    from ..edge.station.settings import Settings
-    from ..edge.station.settings_file import explain, load_settings
+    from ..edge.app.settings import Settings
+    from ..edge.app.settings_file import explain, load_settings
 
     camera = {name: given.pop(name) for name in _CAMERA_OPTIONS if name in given}
     try:

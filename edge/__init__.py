@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import PestwatchError
+from .core.errors import PestwatchError
 
 if TYPE_CHECKING:
     from .capture.frame import Gap
-    from .detections import Detections
-    from .detector import Detector
+    from .core.detections import Detections
+    from .detect.detector import Detector
 
 __all__ = ["Detections", "Detector", "Gap", "PestwatchError"]
 
-_HOMES = {"Detections": ".detections", "Detector": ".detector", "Gap": ".capture.frame"}
+_HOMES = {"Detections": ".core.detections", "Detector": ".detect.detector", "Gap": ".capture.frame"}
 
 
 def __getattr__(name: str) -> Any:

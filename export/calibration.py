@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ..edge.arrays import Floats, Image
+from ..edge.core.arrays import Floats, Image
 from ..edge.engines import HostEngine, open_cpu_engine
-from ..edge.model import Model
+from ..edge.model.description import Model
 from .graph import Graph
 
 _DOUBT_IN_CELLS = 20  # a class seen in few cells is shifted by less than they suggest

@@ -7,10 +7,10 @@ from typing import Literal
 import onnx
 from onnx import TensorProto, helper
 
-from ..edge.arrays import Image
-from ..edge.decode import OutputLayout
-from ..edge.manifest import MANIFEST_KEY
-from ..edge.model import Model
+from ..edge.core.arrays import Image
+from ..edge.model.decode import OutputLayout
+from ..edge.model.description import Model
+from ..edge.model.manifest import MANIFEST_KEY
 from .fp16 import QDQ_OPSET, halve
 from .graph import OPSET, Graph
 from .int8 import Target, quantize

@@ -16,15 +16,16 @@ import onnx
 
 from ..edge.capture.frame import Frame, Picture
 from ..edge.capture.photo import photo_frame
-from ..edge.detector import Detector
-from ..edge.drift import LIMITS, drawn_card, measure_drift
+from ..edge.core.errors import PestwatchError
+from ..edge.core.files import atomic_path
+from ..edge.detect.detector import Detector
+from ..edge.detect.framing import Framing
 from ..edge.engines import open_cpu_engine
-from ..edge.errors import PestwatchError
-from ..edge.files import atomic_path
-from ..edge.framing import Framing
-from ..edge.gpu.tensorrt import TensorRtEngine, open_tensorrt
-from ..edge.manifest import Tile
-from ..edge.model import is_engine_file, load_model
+from ..edge.engines.drift import LIMITS, drawn_card, measure_drift
+from ..edge.engines.gpu.tensorrt import TensorRtEngine, open_tensorrt
+from ..edge.engines.loading import load_model
+from ..edge.model.description import is_engine_file
+from ..edge.model.manifest import Tile
 from .convert import Precision, convert
 from .int8 import Target
 from .photos import NetworkInputs, Photos, find_photos

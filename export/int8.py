@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from onnx import NodeProto
 
-from ..edge.arrays import Floats, Image
-from ..edge.decode import OutputLayout
-from ..edge.errors import PestwatchError
-from ..edge.model import Model
+from ..edge.core.arrays import Floats, Image
+from ..edge.core.errors import PestwatchError
+from ..edge.model.decode import OutputLayout
+from ..edge.model.description import Model
 from .calibration import Statistics, observe, score_offsets
 from .graph import Graph, attribute, replace_input
 from .rewrites import PIXELS, is_convolution, weights_of

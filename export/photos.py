@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ..edge.arrays import Image
 from ..edge.capture.listing import is_video, list_files
 from ..edge.capture.photo import photo_frame
-from ..edge.errors import PestwatchError
-from ..edge.framing import Framing
-from ..edge.layout import inputs
+from ..edge.core.arrays import Image
+from ..edge.core.errors import PestwatchError
+from ..edge.detect.framing import Framing
+from ..edge.model.layout import inputs
 from ..models.data.dataset import load_dataset
 from ..models.data.photos import LabelledPhoto
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..edge.arrays import Floats
-from ..edge.boxes import iou, overlapping_pairs
 from ..edge.capture.frame import Frame
-from ..edge.detections import Detections
-from ..edge.detector import Detector
+from ..edge.core.arrays import Floats
+from ..edge.core.boxes import iou, overlapping_pairs
+from ..edge.core.detections import Detections
+from ..edge.detect.detector import Detector
 from ..models.data.photos import LabelledPhoto
 from ..models.evaluation.average_precision import precision_table
 from ..models.evaluation.predictions import candidates, true_boxes

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
-from ..edge.arrays import Floats
+from ..edge.core.arrays import Floats
 from .graph import Graph, attribute, replace_input, set_attribute
 
 PIXELS = "bgr_planes"

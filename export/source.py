@@ -6,11 +6,12 @@ from pathlib import Path
 
 import onnx
 
+from ..edge.core.errors import PestwatchError, first_line
+from ..edge.detect.framing import Framing
 from ..edge.engines import HostEngine, open_cpu_engine
-from ..edge.errors import PestwatchError, first_line
-from ..edge.framing import Framing
-from ..edge.manifest import Tile
-from ..edge.model import Model, is_checkpoint, is_engine_file, load_model
+from ..edge.engines.loading import load_model
+from ..edge.model.description import Model, is_checkpoint, is_engine_file
+from ..edge.model.manifest import Tile
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import partial
 
 from torch import nn
 
-from ..edge.errors import PestwatchError
+from ..edge.core.errors import PestwatchError
 from .networks.baselines import yolo11, yolo12, yolov8
 from .networks.cantaloupe import cantaloupe
 from .networks.graph import Graph

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch import nn
 
-from ..edge.errors import PestwatchError, first_line
-from ..edge.files import atomic_path
-from ..edge.manifest import MANIFEST_KEY, Manifest
+from ..edge.core.errors import PestwatchError, first_line
+from ..edge.core.files import atomic_path
+from ..edge.model.manifest import MANIFEST_KEY, Manifest
 from .architectures import Design
 from .ultralytics_import import import_checkpoint
 

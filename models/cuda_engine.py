@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..edge.arrays import Size
-from ..edge.gpu.binding import Binding, input_shape
-from ..edge.gpu.device import Resource, Work, open_device
-from ..edge.gpu.pipeline import GpuEngine
-from ..edge.model import Model
+from ..edge.core.arrays import Size
+from ..edge.engines.gpu.binding import Binding, input_shape
+from ..edge.engines.gpu.device import Resource, Work, open_device
+from ..edge.engines.gpu.pipeline import GpuEngine
+from ..edge.model.description import Model
 from .architectures import deployed
 from .cuda_rewrites import QuickerKernels
 

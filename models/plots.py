@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..edge.files import atomic_path
+from ..edge.core.files import atomic_path
 from .training.run_folder import Epoch
 
 

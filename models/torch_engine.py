@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..edge.arrays import Floats, Image
-from ..edge.detector import Detector
+from ..edge.core.arrays import Floats, Image
+from ..edge.core.errors import PestwatchError
+from ..edge.detect.detector import Detector
 from ..edge.engines import Engine, HostEngine
-from ..edge.errors import PestwatchError
-from ..edge.model import Model, is_checkpoint
+from ..edge.model.description import Model, is_checkpoint
 from .architectures import deployed
 from .checkpoint import load_checkpoint
 from .cuda_engine import TorchCudaEngine

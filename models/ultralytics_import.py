@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..edge.errors import PestwatchError
+from ..edge.core.errors import PestwatchError
 from .architectures import ARCHITECTURES, Design
 from .networks.blocks import Conv
 from .networks.graph import Graph

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from pestwatch.edge.simulation import simulated_trap
+from pestwatch.edge.app.simulation import simulated_trap
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 import cv2
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from .frame import Picture
 from .pixels import as_bgr
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..arrays import Image, Size
+from ..core.arrays import Image, Size
 
 
 @dataclass(frozen=True)

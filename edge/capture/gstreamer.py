@@ -22,8 +22,8 @@ from typing import IO, Any
 import av
 import numpy as np
 
-from ..arrays import Size
-from ..errors import PestwatchError
+from ..core.arrays import Size
+from ..core.errors import PestwatchError
 
 PARSERS = {"h264": "h264parse", "hevc": "h265parse"}
 """By FFmpeg's name for the codec."""

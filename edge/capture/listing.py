@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from .address import redact
 from .photo import PHOTO_SUFFIXES
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
-from ..errors import PestwatchError, first_line
+from ..core.errors import PestwatchError, first_line
 from .address import redact
 from .frame import Frame, Gap, Picture
 

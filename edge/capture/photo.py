@@ -15,8 +15,8 @@ from PIL import ExifTags, ImageOps, UnidentifiedImageError
 from PIL import Image as Pillow
 from PIL.Image import open as open_photo  # bound now: Ultralytics, if imported later, replaces it
 
-from ..arrays import Image, Size
-from ..errors import PestwatchError, first_line
+from ..core.arrays import Image, Size
+from ..core.errors import PestwatchError, first_line
 from .frame import Frame, Picture
 from .pixels import MAX_PIXELS, as_bgr, check_pixel_limit, upright
 from .times import file_time

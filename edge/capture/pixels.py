@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ..arrays import Image
-from ..errors import PestwatchError
+from ..core.arrays import Image
+from ..core.errors import PestwatchError
 
 MAX_PIXELS = 210_000_000  # just above the largest phone sensors, 16384 x 12288
 

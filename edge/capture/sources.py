@@ -7,7 +7,7 @@ from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from .address import redact
 from .camera import camera_pictures
 from .frame import Frame, Gap

@@ -14,10 +14,10 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ..arrays import Image, Size
-from ..errors import PestwatchError
-from ..layout import resize
-from ..machine import usable_cores
+from ..core.arrays import Image, Size
+from ..core.errors import PestwatchError
+from ..core.machine import usable_cores
+from ..core.resizing import resize
 from . import gstreamer
 from .address import escape_password, redact
 from .frame import Frame, Picture

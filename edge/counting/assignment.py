@@ -3,7 +3,7 @@
 import lap
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask
+from ..core.arrays import Floats, Indices, Mask
 from .tables import Points
 
 _FEW_PAIRS = 60

@@ -15,8 +15,8 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from ..counting.regions import Regions
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
+from ..core.regions import Regions
 from ..output.spreadsheet import CSV_ENCODING
 from ..reports.formats import csv_text
 from ..reports.page import html_page

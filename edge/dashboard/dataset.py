@@ -10,8 +10,8 @@ from typing import IO, NamedTuple
 import numpy as np
 import yaml
 
-from ..boxes import centres, sides
-from ..errors import PestwatchError
+from ..core.boxes import centres, sides
+from ..core.errors import PestwatchError
 from ..reports.periods import DAY
 from ..store.records import Photo
 from ..store.review import Sighting, kept_photos, sources

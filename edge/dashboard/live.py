@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import cv2
 
-from ..arrays import Size
-from ..detector import Result
+from ..core.arrays import Size
+from ..detect.detector import Result
 from ..reports.tally import site_zone
 from ..store.records import Photo, Source
 from ..store.review import COUNTS, LABEL, REVIEWED_EVENTS

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from .api import application
 from .guard import Guard
 from .settings import DEFAULT_PORT, Dashboard

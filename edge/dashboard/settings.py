@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from pydantic import Field, SecretStr
 
-from ..errors import PestwatchError
-from ..station.values import Section
+from ..core.errors import PestwatchError
+from ..core.validation import Section
 
 DEFAULT_PORT = 8765
 _SHORTEST_TOKEN = 8

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..station.health import CameraStatus, Faults
+from ..core.faults import Faults
+from ..output.camera_status import CameraStatus
 from ..store.store import Store
 
 

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import cast
 
-from ..errors import PestwatchError
-from ..model import Model, is_engine_file
+from ..core.errors import PestwatchError
+from ..model.description import Model, is_engine_file
 from .base import Engine, HostEngine
 
 __all__ = ["ENGINES", "GPU_ENGINES", "Engine", "HostEngine", "open_cpu_engine", "open_engine"]
 
 ENGINES = {
     # Fastest first: module, class, and the pip extra that installs its library.
-    "tensorrt": ("..gpu.tensorrt", "TensorRtEngine", "tensorrt"),
-    "cuda": ("..gpu.onnxruntime", "CudaEngine", "cuda"),
-    "openvino": (".openvino", "OpenVinoEngine", "openvino"),
-    "onnxruntime": (".onnxruntime", "OnnxRuntimeEngine", "onnxruntime"),
+    "tensorrt": (".gpu.tensorrt", "TensorRtEngine", "tensorrt"),
+    "cuda": (".gpu.onnxruntime", "CudaEngine", "cuda"),
+    "openvino": (".cpu.openvino", "OpenVinoEngine", "openvino"),
+    "onnxruntime": (".cpu.onnxruntime", "OnnxRuntimeEngine", "onnxruntime"),
 }
 
 GPU_ENGINES = ("tensorrt", "cuda")

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 import cv2
 import numpy as np
 
-from ..arrays import Floats, Image
-from ..decode import Selection, decode
-from ..detections import Detections
-from ..layout import Layout, cut, resize
-from ..machine import usable_cores
-from ..model import Model
+from ..core.arrays import Floats, Image
+from ..core.detections import Detections
+from ..core.machine import usable_cores
+from ..core.resizing import resize
+from ..model.decode import Selection, decode
+from ..model.description import Model
+from ..model.layout import Layout, cut
 
 _FIRST_RUN = threading.Lock()
 

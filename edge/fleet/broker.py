@@ -14,8 +14,8 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from ..errors import PestwatchError, first_line
-from ..station.health import Faults
+from ..core.errors import PestwatchError, first_line
+from ..core.faults import Faults
 from .settings import Mqtt
 
 _KEEPALIVE_SECONDS = 60

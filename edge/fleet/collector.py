@@ -9,11 +9,11 @@ from typing import Any
 
 from paho.mqtt.client import MQTTMessage
 
-from ..errors import PestwatchError, first_line
-from ..station.health import Faults
+from ..core.errors import PestwatchError, first_line
+from ..core.faults import Faults
 from ..store.database import DiskFullError
-from ..store.feed import apply_changes
 from ..store.records import FED
+from ..store.replication import apply_changes
 from ..store.store import Store
 from .broker import Broker, Connection
 from .messages import Changes, Health, Resend, Sent

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from ..reports.alerts import Threshold
-from ..store.feed import Change
 from ..store.records import Look, Source
+from ..store.replication import Change
 
 _Revision = Annotated[int, Field(ge=0, lt=2**63)]
 _LATEST_TIME = 2.0**37  # in the year 6325; calendars end soon after

@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..core.faults import Faults
 from ..reports.tally import tally
-from ..station.health import Faults
 from ..store.database import DiskFullError
-from ..store.feed import changes_after
+from ..store.replication import changes_after
 from ..store.store import Store
 from .broker import Broker, Connection
 from .messages import Resend, topic_level

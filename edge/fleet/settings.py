@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from ..station.values import Duration, Section
+from ..core.durations import Duration
+from ..core.validation import Section
 
 
 class Mqtt(Section):

@@ -8,7 +8,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from ..station.health import Faults
+from ..core.faults import Faults
 from ..store.store import Store
 from .notices import Notices
 from .settings import Webhook

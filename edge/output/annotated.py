@@ -13,10 +13,10 @@ from pathlib import Path
 
 import cv2
 
-from ..arrays import Image, Size
 from ..capture.listing import OUTPUT_MARKER
-from ..detector import Result
-from ..files import atomic_path
+from ..core.arrays import Image, Size
+from ..core.files import atomic_path
+from ..detect.detector import Result
 from .drawing import annotate
 
 _WAITING = 2  # frames; more would only hold memory

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
-from ..arrays import Image
-from ..detections import Detections
+from ..core.arrays import Image
+from ..core.detections import Detections
 
 _LEGEND_ROWS = 12
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import cv2
 from PIL import Image as Pillow
 
-from ..detector import Result
-from ..errors import PestwatchError, first_line
-from ..layout import resize, scaled_size
+from ..core.errors import PestwatchError, first_line
+from ..core.resizing import resize, scaled_size
+from ..detect.detector import Result
 from .drawing import annotate
 
 _LONG_SIDE = 1280

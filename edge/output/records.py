@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ..detector import Result
+from ..detect.detector import Result
 from .spreadsheet import SpreadsheetWriter
 
 

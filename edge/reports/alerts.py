@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..station.values import Duration, Section, spoken
+from ..core.durations import Duration, spoken
+from ..core.validation import Section
 from ..store.records import Alert, Card, Source
 from ..store.review import COUNTS, LABEL, REVIEWED_EVENTS
 from ..store.store import Store, amend, put, select

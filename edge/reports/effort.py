@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..core.arrays import Floats, Mask
 from .periods import DAY, HOUR
 
 _SPREAD_UP_TO = 36 * HOUR  # a longer wait between photos goes whole to the period of the photo that ends it

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import tzlocal
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 
 By = Literal["hour", "day", "week"]
 HOUR = 3600

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from ..store.records import Mode, Source
 from ..store.review import COUNTS, LABEL
 from ..store.store import Store, select

@@ -19,7 +19,7 @@ from ..capture.listing import is_video, list_files
 from ..capture.photo import photo_frame
 from ..capture.sources import FileSource
 from ..capture.times import file_time
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from ..store.records import File
 from ..store.recount import prepare_recount
 from .feed import Feed, Run, thinned

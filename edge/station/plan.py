@@ -11,7 +11,7 @@ from typing import Literal
 from ..capture.frame import Frame, Gap
 from ..capture.listing import is_video
 from ..capture.sources import FileSource, open_source
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from ..store.records import Mode
 from .settings import Camera
 from .trap_recorder import TRAP_INTERVAL_SECONDS

@@ -13,11 +13,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..arrays import Image
 from ..capture.frame import Frame, Gap
-from ..detector import Detector, Result
-from ..errors import PestwatchError
-from ..layout import scaled_size
+from ..core.arrays import Image
+from ..core.errors import PestwatchError
+from ..core.resizing import scaled_size
+from ..detect.detector import Detector, Result
 from ..reports.alerts import Threshold, update_alerts
 from ..store.records import Alert, Batch, Card, Effort, Event, File, Kind, Look, Photo, Source, table_of
 from ..store.store import Store, amend

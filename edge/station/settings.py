@@ -10,15 +10,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from ..counting.regions import Regions
-from ..dashboard.settings import Dashboard
-from ..errors import PestwatchError
-from ..fleet.settings import Mqtt, Webhook
+from ..core.durations import Duration
+from ..core.errors import PestwatchError
+from ..core.regions import Regions
+from ..core.validation import Section
 from ..reports.alerts import Threshold
 from ..reports.periods import time_zone
 from ..store.records import Mode
 from ..store.store import DEFAULT_FOLDER
-from .values import Duration, Section
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 _Score = Annotated[float, Field(ge=0, le=1)]
@@ -67,7 +66,7 @@ class Camera(Regions, Section):
         return start <= minute < end if start < end else not end <= minute < start
 
 
-class Settings(Section):
+class StationSettings(Section):
     cameras: tuple[Camera, ...] = Field(min_length=1, max_length=64)
     name: _Name = Field(default_factory=socket.gethostname)
     timezone: str | None = None
@@ -79,9 +78,6 @@ class Settings(Section):
     tile: Literal["auto", "off"] | int | None = None
     scale: float | None = Field(default=None, gt=0, le=16)
     thresholds: tuple[Threshold, ...] = ()
-    dashboard: Dashboard = Dashboard()
-    mqtt: Mqtt | None = None
-    webhook: Webhook | None = None
 
     @field_validator("timezone")
     @classmethod
@@ -93,7 +89,7 @@ class Settings(Section):
         return name
 
     @model_validator(mode="after")
-    def _cameras_have_names(self) -> Settings:
+    def _cameras_have_names(self) -> StationSettings:
         names = [camera.name for camera in self.cameras]
         if len(names) > 1 and None in names:
             raise ValueError(f"camera {names.index(None) + 1} has no name; with several, each needs one")

@@ -15,10 +15,11 @@ from typing import Any
 
 from ..capture.address import redact
 from ..capture.frame import Frame, Gap
-from ..detector import Detector
+from ..core.errors import PestwatchError, first_line
+from ..core.faults import Faults
+from ..core.heap import keep_frames_out_of_the_heap
+from ..detect.detector import Detector
 from ..engines import open_engine
-from ..errors import PestwatchError, first_line
-from ..heap import keep_frames_out_of_the_heap
 from ..reports.periods import time_zone
 from ..store.database import DamagedStoreError
 from ..store.records import Alert, Batch, Source
@@ -26,11 +27,11 @@ from ..store.review import sources
 from ..store.store import Store
 from .feed import Feed
 from .file_feed import FileFeed
-from .health import Faults, tell_systemd_alive, temperature
+from .health import tell_systemd_alive, temperature
 from .live_feed import LiveFeed
 from .plan import Plan, plan_camera
 from .recorder import Post
-from .settings import Settings
+from .settings import StationSettings
 from .worker import Worker
 
 _log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class Station:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: StationSettings,
         detector: Detector | None = None,
         feeds: Mapping[str, Iterable[Frame | Gap]] | None = None,
         clock: Callable[[], float] = time.time,

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..capture.frame import Frame, Gap
-from ..counting.trap import Outcome, TrapCounter
-from ..counting.trap_card import Facts, Shot
-from ..counting.trap_view import View
-from ..detections import Detections
-from ..detector import Result
-from ..errors import PestwatchError
+from ..core.detections import Detections
+from ..core.errors import PestwatchError
+from ..counting.trap.card import Facts, Shot
+from ..counting.trap.counter import Outcome, TrapCounter
+from ..counting.trap.view import View
+from ..detect.detector import Result
 from ..store.records import Card, Event, Look
 from .clock import Repair
 from .recorder import Post, Recorder

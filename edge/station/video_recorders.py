@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..capture.frame import Frame, Gap
-from ..counting.present import PresentCounter
-from ..counting.regions import Regions
-from ..counting.visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, VisitEvent
-from ..detector import Result
+from ..core.regions import Regions
+from ..counting.tracking.present import PresentCounter
+from ..counting.tracking.visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, VisitEvent
+from ..detect.detector import Result
 from ..store.records import Effort, Event, Kind, Look
 from ..store.review import regions_of
 from .clock import Repair

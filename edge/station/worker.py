@@ -9,12 +9,13 @@ from dataclasses import replace
 from time import monotonic
 
 from ..capture.frame import Frame, Gap
-from ..detector import Result
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
+from ..core.faults import Faults
+from ..detect.detector import Result
+from ..output.camera_status import CameraStatus
 from ..store.database import DiskFullError
 from .clock import Repair, Timeline
 from .feed import Feed, Run
-from .health import CameraStatus, Faults
 from .live_feed import Rest
 from .recorder import Post, Recorder
 from .trap_recorder import TrapRecorder

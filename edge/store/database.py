@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ..errors import PestwatchError
-from ..files import atomic_path
+from ..core.errors import PestwatchError
+from ..core.files import atomic_path
 
 DATABASE_NAME = "pestwatch.db"
 MIGRATIONS = [Path(__file__).with_name("schema-1.sql")]

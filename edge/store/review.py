@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from .records import Card, Correction, Event, Photo, Source, Verdict
 from .store import Store, put
 
 if TYPE_CHECKING:
-    from ..counting.regions import Regions
+    from ..core.regions import Regions
 
 COUNTS = "coalesce(nullif(corrections.verdict, 'undone') != 'rejected', NOT events.withdrawn)"
 """SQL: whether an event counts. A user's word outranks the counter's."""
@@ -108,7 +108,7 @@ def declare_card_change(
 
 def regions_of(store: Store, source: str) -> Regions:
     """Those drawn on the picture, or else those of the settings."""
-    from ..counting.regions import Regions  # it loads pydantic, which a report does without
+    from ..core.regions import Regions  # it loads pydantic, which a report does without
 
     return Regions(**(store.note(f"drawn regions of {source}") or store.note(f"regions of {source}", {})))
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..errors import PestwatchError
+from ..core.errors import PestwatchError
 from .database import DATABASE_NAME, DiskFullError, connect, create, migrate, named_failures
 from .pictures import Pictures
 from .records import FED, Batch, Record, table_of

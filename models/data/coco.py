@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 
 from pydantic import BaseModel, ValidationError
 
-from ...edge.errors import PestwatchError
+from ...edge.core.errors import PestwatchError
 from .photos import LabelledPhoto, Sheet, class_name, read_text
 
 

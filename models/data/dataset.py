@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 import yaml
 from pydantic import AliasChoices, BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
-from ...edge.errors import PestwatchError
+from ...edge.core.errors import PestwatchError
 from .coco import read_coco
 from .photos import LabelledPhoto, class_name, photos_under, read_lines, read_text
 from .splitting import split_by_class

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge.arrays import Boxes, Indices
 from ...edge.capture.listing import is_video, list_folder
 from ...edge.capture.photo import read_header
-from ...edge.errors import PestwatchError
+from ...edge.core.arrays import Boxes, Indices
+from ...edge.core.errors import PestwatchError
 
 # Labelling tools round, and let a box overhang a little. Past this share of a side, it is a mistake.
 OVERHANG = 0.05

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge.boxes import area
+from ...edge.core.boxes import area
 from .copies import copy_groups
 from .dataset import Dataset
 

@@ -3,7 +3,7 @@
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
-from ...edge.errors import PestwatchError
+from ...edge.core.errors import PestwatchError
 from .photos import LabelledPhoto, Sheet, class_name, photos_under
 
 

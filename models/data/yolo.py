@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...edge.errors import PestwatchError
+from ...edge.core.errors import PestwatchError
 from .photos import LabelledPhoto, Sheet, read_text
 
 

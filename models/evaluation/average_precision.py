@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from ...edge.arrays import Floats
-from ...edge.boxes import area, sides
-from ...edge.detections import Detections
+from ...edge.core.arrays import Floats
+from ...edge.core.boxes import area, sides
+from ...edge.core.detections import Detections
 
 # COCO's bands of box area, in the photo's pixels.
 SIZES = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...edge.arrays import Indices
-from ...edge.boxes import iou, match, overlapping_pairs
-from ...edge.detections import Detections
-from ...edge.manifest import DEFAULT_THRESHOLD
+from ...edge.core.arrays import Indices
+from ...edge.core.boxes import iou, match, overlapping_pairs
+from ...edge.core.detections import Detections
+from ...edge.model.manifest import DEFAULT_THRESHOLD
 
 MIN_IOU = 0.5
 THRESHOLDS = np.arange(5, 96) / 100

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...edge.capture.frame import Gap
 from ...edge.capture.photo import photo_frame
-from ...edge.detections import Detections
-from ...edge.detector import Detector
-from ...edge.errors import PestwatchError
+from ...edge.core.detections import Detections
+from ...edge.core.errors import PestwatchError
+from ...edge.detect.detector import Detector
 from ..data.photos import LabelledPhoto
 
 LOWEST_SCORE = 0.001

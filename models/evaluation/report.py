@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...edge.arrays import Indices
-from ...edge.boxes import area
-from ...edge.detections import Detections
-from ...edge.detector import Detector
+from ...edge.core.arrays import Indices
+from ...edge.core.boxes import area
+from ...edge.core.detections import Detections
+from ...edge.detect.detector import Detector
 from ..data.photos import LabelledPhoto
 from .average_precision import SIZES, PrecisionTable, precision_table
 from .matching import best_thresholds, claims, confusion_matrix

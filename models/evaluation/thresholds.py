@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import onnx
 
-from ...edge.errors import PestwatchError
-from ...edge.files import atomic_path
-from ...edge.manifest import MANIFEST_KEY
-from ...edge.model import Model
+from ...edge.core.errors import PestwatchError
+from ...edge.core.files import atomic_path
+from ...edge.model.description import Model
+from ...edge.model.manifest import MANIFEST_KEY
 from ..checkpoint import load_checkpoint, save_checkpoint
 
 

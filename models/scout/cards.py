@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ...edge.arrays import Floats, Image
-from ...edge.boxes import area, centres, intersection, sides
-from ...edge.manifest import Manifest
+from ...edge.core.arrays import Floats, Image
+from ...edge.core.boxes import area, centres, intersection, sides
+from ...edge.model.manifest import Manifest
 from ..data.photos import LabelledPhoto
 from ..training.augmentation import Sample
 from ..training.photo_source import ScaledPhotos

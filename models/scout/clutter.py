@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ...edge.arrays import Floats, Mask
+from ...edge.core.arrays import Floats, Mask
 
 _INKS = ((0.12, 0.12, 0.12), (0.2, 0.2, 0.25), (0.35, 0.55, 0.85), (0.15, 0.2, 0.8), (0.8, 0.3, 0.15))
 _SUBPIXEL_BITS = 3

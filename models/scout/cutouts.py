@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...edge.arrays import Boxes, Floats, Image
-from ...edge.boxes import overlapping_pairs
+from ...edge.core.arrays import Boxes, Floats, Image
+from ...edge.core.boxes import overlapping_pairs
 
 _MARGIN = 4  # wing tips and feet often lie just outside a box
 _PALE = 0.04

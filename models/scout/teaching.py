@@ -13,9 +13,9 @@ import numpy as np
 from ...edge.capture.frame import Frame, Gap
 from ...edge.capture.listing import OUTPUT_MARKER, list_files
 from ...edge.capture.sources import FileSource
-from ...edge.detector import Detector
-from ...edge.errors import PestwatchError
-from ...edge.files import atomic_path
+from ...edge.core.errors import PestwatchError
+from ...edge.core.files import atomic_path
+from ...edge.detect.detector import Detector
 from ..data.dataset import Dataset, load_dataset
 from ..data.photos import LabelledPhoto
 from ..torch_engine import open_detector

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ...edge.arrays import Boxes, Image, Indices
-from ...edge.layout import PADDING_GREY
+from ...edge.core.arrays import Boxes, Image, Indices
+from ...edge.model.layout import PADDING_GREY
 from .recipe import Augmentation
 
 MIN_VISIBLE = 0.1  # of a box's area

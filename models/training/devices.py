@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as distributed
 
-from ...edge.errors import PestwatchError
+from ...edge.core.errors import PestwatchError
 
 T = TypeVar("T")
 

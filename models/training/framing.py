@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...edge.boxes import area
-from ...edge.errors import PestwatchError
-from ...edge.manifest import Manifest
+from ...edge.core.boxes import area
+from ...edge.core.errors import PestwatchError
+from ...edge.model.manifest import Manifest
 from ..data.photos import LabelledPhoto
 from .recipe import Recipe
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge.arrays import Boxes, Indices
-from ...edge.boxes import centres, iou, overlapping_pairs
 from ...edge.capture.photo import photo_frame
-from ...edge.errors import PestwatchError
-from ...edge.framing import Framing
-from ...edge.layout import resize
-from ...edge.manifest import Manifest
-from ...edge.model import Model
+from ...edge.core.arrays import Boxes, Indices
+from ...edge.core.boxes import centres, iou, overlapping_pairs
+from ...edge.core.errors import PestwatchError
+from ...edge.core.resizing import resize
+from ...edge.detect.framing import Framing
+from ...edge.model.description import Model
+from ...edge.model.manifest import Manifest
 from ..data.photos import LabelledPhoto
 from .augmentation import Sample, crop, mosaic, recolour, warp
 from .recipe import Recipe

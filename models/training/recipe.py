@@ -18,8 +18,8 @@ from pydantic import (
     field_validator,
 )
 
-from ...edge.errors import PestwatchError
-from ...edge.model import is_checkpoint
+from ...edge.core.errors import PestwatchError
+from ...edge.model.description import is_checkpoint
 from ..architectures import Switch, default_switches
 from ..checkpoint import load_checkpoint
 from ..data.photos import read_text

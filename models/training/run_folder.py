@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import yaml
 
-from ...edge.errors import PestwatchError
-from ...edge.files import atomic_path
+from ...edge.core.errors import PestwatchError
+from ...edge.core.files import atomic_path
 from ...edge.output.spreadsheet import SpreadsheetWriter
 from .recipe import Recipe
 

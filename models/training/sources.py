@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ...edge.errors import PestwatchError
-from ...edge.manifest import Manifest
+from ...edge.core.errors import PestwatchError
+from ...edge.model.manifest import Manifest
 from ..data.photos import LabelledPhoto
 from ..scout.cards import CardSource
 from .assignment import Objects

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ...edge.detector import Detector
-from ...edge.errors import PestwatchError
-from ...edge.machine import usable_cores
-from ...edge.model import Model
+from ...edge.core.errors import PestwatchError
+from ...edge.core.machine import usable_cores
+from ...edge.detect.detector import Detector
+from ...edge.model.description import Model
 from ..architectures import Design
 from ..checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from ..data.dataset import Dataset

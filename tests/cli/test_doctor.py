@@ -3,7 +3,7 @@ import os
 
 from rtsp import free_port
 
-from pestwatch.edge.doctor import camera_findings, jetson_findings
+from pestwatch.edge.app.doctor import camera_findings, jetson_findings
 
 
 def findings(done):

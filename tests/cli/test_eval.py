@@ -6,7 +6,7 @@ from dots import DOT, card, dot_model
 from shapes import write_yaml, write_yolo
 
 from pestwatch.cli.eval import command
-from pestwatch.edge.model import load_model
+from pestwatch.edge.engines.loading import load_model
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from dots import card
 from tensorrt_stand_in import StandIn
 
 from pestwatch.edge import Detector, PestwatchError
-from pestwatch.edge.boxes import match
 from pestwatch.edge.capture.photo import read_photo
-from pestwatch.edge.manifest import Manifest
-from pestwatch.edge.model import load_model
+from pestwatch.edge.core.boxes import match
+from pestwatch.edge.engines.loading import load_model
+from pestwatch.edge.model.manifest import Manifest
 
 torch = pytest.importorskip("torch")
 from pestwatch.export import exporter  # noqa: E402

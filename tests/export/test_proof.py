@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pestwatch.edge.detections import Detections
+from pestwatch.edge.core.detections import Detections
 
 pytest.importorskip("faster_coco_eval")
 from pestwatch.export.proof import TOLERANCES, Figures, Proof, agreement

@@ -3,8 +3,8 @@ import torch
 from networks import enliven
 from safetensors.torch import save_file
 
-from pestwatch.edge.errors import PestwatchError
-from pestwatch.edge.manifest import Manifest
+from pestwatch.edge.core.errors import PestwatchError
+from pestwatch.edge.model.manifest import Manifest
 from pestwatch.models.architectures import Design
 from pestwatch.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from pestwatch.models.torch_engine import open_detector

@@ -2,7 +2,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 from pestwatch.benchmarks.subjects import untrained  # noqa: E402
-from pestwatch.edge.simulation import scattered_card  # noqa: E402
+from pestwatch.edge.app.simulation import scattered_card  # noqa: E402
 from pestwatch.models.architectures import deployed  # noqa: E402
 from pestwatch.models.cuda_rewrites import QuickerKernels  # noqa: E402
 

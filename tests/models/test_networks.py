@@ -8,7 +8,7 @@ from networks import enliven
 from scipy.interpolate import BSpline
 from torch import nn
 
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.networks.attention import KEY_WIDTH, TurboAttention
 from pestwatch.models.networks.cantaloupe import EMA, ARBlock

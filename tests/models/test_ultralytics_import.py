@@ -6,7 +6,7 @@ import torch
 from networks import enliven
 from torch import nn
 
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.ultralytics_import import import_checkpoint
 
 

@@ -9,7 +9,7 @@ import pytest
 from dots import card
 
 from pestwatch.edge import Detector
-from pestwatch.edge.manifest import Manifest
+from pestwatch.edge.model.manifest import Manifest
 from pestwatch.models.torch_engine import open_detector
 
 FOLDER = Path(__file__).parent

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from pestwatch.edge.manifest import MANIFEST_KEY, Manifest
+from pestwatch.edge.model.manifest import MANIFEST_KEY, Manifest
 
 DOT = 8
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from rtsp import program
 
-from pestwatch.edge.gpu.device import KERNEL_SOURCE, Device, Pinned, Resource
+from pestwatch.edge.engines.gpu.device import KERNEL_SOURCE, Device, Pinned, Resource
 
 
 def compile_library(source, library, *options):

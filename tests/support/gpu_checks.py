@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pestwatch.edge.decode import OutputLayout, Selection, decode
 from pestwatch.edge.engines.base import network_input
-from pestwatch.edge.gpu.binding import Binding, input_shape
-from pestwatch.edge.gpu.job import CAPACITY
-from pestwatch.edge.gpu.pipeline import GpuEngine
-from pestwatch.edge.layout import Layout, inputs, letterbox, tiles
-from pestwatch.edge.manifest import Manifest
-from pestwatch.edge.model import Model
+from pestwatch.edge.engines.gpu.binding import Binding, input_shape
+from pestwatch.edge.engines.gpu.job import CAPACITY
+from pestwatch.edge.engines.gpu.pipeline import GpuEngine
+from pestwatch.edge.model.decode import OutputLayout, Selection, decode
+from pestwatch.edge.model.description import Model
+from pestwatch.edge.model.layout import Layout, inputs, letterbox, tiles
+from pestwatch.edge.model.manifest import Manifest
 
 BLANK = np.zeros((32, 32, 3), np.uint8)
 WHOLE = Layout((32, 32), (32, 32), ((0, 0),))

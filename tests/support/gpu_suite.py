@@ -15,9 +15,9 @@ from pestwatch.benchmarks.gpu import gpu_engines
 from pestwatch.benchmarks.race import f1
 from pestwatch.benchmarks.subjects import untrained
 from pestwatch.edge import Detector
-from pestwatch.edge.gpu.device import open_device
-from pestwatch.edge.model import Model
-from pestwatch.edge.simulation import scattered_card
+from pestwatch.edge.app.simulation import scattered_card
+from pestwatch.edge.engines.gpu.device import open_device
+from pestwatch.edge.model.description import Model
 from pestwatch.models.torch_engine import TorchEngine, as_network_input
 from pestwatch.models.training.graphs import GraphedPasses
 

@@ -12,13 +12,13 @@ import numpy as np
 from dots import card
 
 from pestwatch.edge.capture.frame import Frame, Picture
+from pestwatch.edge.core.detections import Detections
 from pestwatch.edge.dashboard.server import serve
 from pestwatch.edge.dashboard.settings import Dashboard
 from pestwatch.edge.dashboard.site import Site
-from pestwatch.edge.detections import Detections
-from pestwatch.edge.detector import Result
+from pestwatch.edge.detect.detector import Result
+from pestwatch.edge.output.camera_status import CameraStatus
 from pestwatch.edge.reports.alerts import Threshold
-from pestwatch.edge.station.health import CameraStatus
 from pestwatch.edge.store.records import Alert, Batch, Card, Effort, Event, Look, Photo, Source
 from pestwatch.edge.store.store import Store
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pestwatch.edge.detections import Detections
+from pestwatch.edge.core.detections import Detections
 
 SIZE = (1000, 800)
 

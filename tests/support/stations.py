@@ -10,9 +10,10 @@ import numpy as np
 from dots import card, dot_model
 
 from pestwatch.edge import Detector
+from pestwatch.edge.app.settings import Settings
 from pestwatch.edge.capture.frame import Frame, Picture
 from pestwatch.edge.reports.tally import tally
-from pestwatch.edge.station.settings import Camera, Settings
+from pestwatch.edge.station.settings import Camera
 from pestwatch.edge.station.station import Station
 from pestwatch.edge.store.store import Store
 

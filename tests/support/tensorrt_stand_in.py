@@ -10,9 +10,9 @@ import pytest
 from emulated_gpu import EmulatedDevice, array_at
 
 from pestwatch.edge.engines.dequantize import in_floats
+from pestwatch.edge.engines.gpu import builder, tensorrt
+from pestwatch.edge.engines.gpu.binding import input_shape
 from pestwatch.edge.engines.telemetry import import_onnxruntime
-from pestwatch.edge.gpu import builder, tensorrt
-from pestwatch.edge.gpu.binding import input_shape
 
 
 def real_bindings():

@@ -9,7 +9,7 @@ from videos import write_video
 from pestwatch.edge import Detector
 from pestwatch.edge.capture.frame import Gap
 from pestwatch.edge.capture.sources import open_source
-from pestwatch.edge.layout import resize
+from pestwatch.edge.core.resizing import resize
 
 
 def ffmpeg(*arguments):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sightings import SIZE, boxes
 
-from pestwatch.edge.counting.present import PresentCounter
-from pestwatch.edge.counting.regions import Regions, Zone
-from pestwatch.edge.detections import Detections
+from pestwatch.edge.core.detections import Detections
+from pestwatch.edge.core.regions import Regions, Zone
+from pestwatch.edge.counting.tracking.present import PresentCounter
 
 LEFT = Regions(zones=(Zone(name="left", points=((0, 0), (0.5, 0), (0.5, 1), (0, 1))),))
 APHIDS = np.mgrid[100:1000:200, 100:800:200].reshape(2, -1).T + 30  # 20, of which 8 on the left

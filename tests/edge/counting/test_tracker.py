@@ -5,9 +5,9 @@ from scipy.optimize import linear_sum_assignment
 
 from pestwatch.benchmarks.swarms import SWARMS, read_mot, simulate
 from pestwatch.benchmarks.tracking import FIRST_REPORTED_SEED, PEERS, clips_of, ours, score
+from pestwatch.edge.core.regions import Zone
 from pestwatch.edge.counting.assignment import best_pairs, pairs_within
-from pestwatch.edge.counting.borders import depth_in
-from pestwatch.edge.counting.regions import Zone
+from pestwatch.edge.counting.tracking.borders import depth_in
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from pestwatch.edge import Detections
-from pestwatch.edge.boxes import xywh_to_xyxy
 from pestwatch.edge.capture.frame import Picture
-from pestwatch.edge.counting.trap import TrapCounter
-from pestwatch.edge.counting.trap_card import Shot
-from pestwatch.edge.counting.trap_view import View
+from pestwatch.edge.core.boxes import xywh_to_xyxy
+from pestwatch.edge.counting.trap.card import Shot
+from pestwatch.edge.counting.trap.counter import TrapCounter
+from pestwatch.edge.counting.trap.view import View
 
 HOUR = 3600.0
 STILL = np.eye(3)

@@ -6,9 +6,15 @@ import pytest
 from pydantic import ValidationError
 from sightings import SIZE, boxes, only, play
 
-from pestwatch.edge.counting.regions import Line, Regions, Zone
-from pestwatch.edge.counting.visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, ZoneEntered
-from pestwatch.edge.detections import Detections
+from pestwatch.edge.core.detections import Detections
+from pestwatch.edge.core.regions import Line, Regions, Zone
+from pestwatch.edge.counting.tracking.visits import (
+    LineCrossed,
+    VisitBegan,
+    VisitCounter,
+    VisitEnded,
+    ZoneEntered,
+)
 
 GATE = Line(name="gate", start=(0.5, 0.75), end=(0.5, 0.25))  # x = 500, y from 200 to 600; `in` is rightward
 FLOWER = Zone(name="flower", points=((0.6, 0.25), (0.8, 0.25), (0.8, 0.75), (0.6, 0.75)))  # x from 600 to 800

@@ -3,10 +3,10 @@ import socket
 import pytest
 from served import served
 
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.edge.dashboard import server
 from pestwatch.edge.dashboard.settings import Dashboard
 from pestwatch.edge.dashboard.site import Site
-from pestwatch.edge.errors import PestwatchError
 from pestwatch.edge.store.store import Store
 
 TOKEN = "correct horse é"

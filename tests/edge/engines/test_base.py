@@ -5,7 +5,7 @@ import numpy as np
 
 from pestwatch.edge import Detector
 from pestwatch.edge.engines import HostEngine
-from pestwatch.edge.model import load_model
+from pestwatch.edge.engines.loading import load_model
 
 
 def test_an_engines_first_run_is_alone_and_later_ones_overlap(dots_onnx):

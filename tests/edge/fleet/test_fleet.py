@@ -14,14 +14,15 @@ from rtsp import wait_until
 from served import AWKWARD, NOW, fill
 
 from pestwatch.benchmarks.fleet import exactly_once
+from pestwatch.edge.core.errors import PestwatchError
+from pestwatch.edge.core.faults import Faults
 from pestwatch.edge.dashboard.figures import overview
 from pestwatch.edge.dashboard.site import Site
-from pestwatch.edge.errors import PestwatchError
 from pestwatch.edge.fleet.collector import Collector
 from pestwatch.edge.fleet.publisher import Publisher
 from pestwatch.edge.fleet.settings import Mqtt
+from pestwatch.edge.output.camera_status import CameraStatus
 from pestwatch.edge.reports.tally import tally
-from pestwatch.edge.station.health import CameraStatus, Faults
 from pestwatch.edge.store.records import Alert, Batch, Event
 from pestwatch.edge.store.review import correct
 from pestwatch.edge.store.store import Store

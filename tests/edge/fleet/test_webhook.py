@@ -4,9 +4,9 @@ import pytest
 from hook import hook
 from served import AWKWARD, NOW
 
+from pestwatch.edge.core.faults import Faults
 from pestwatch.edge.fleet.settings import Webhook
 from pestwatch.edge.fleet.webhook import WebhookSender
-from pestwatch.edge.station.health import Faults
 from pestwatch.edge.store.records import Alert, Batch
 from pestwatch.edge.store.store import Store
 

@@ -34,11 +34,12 @@ from stations import (
 from videos import write_video
 
 from pestwatch.edge import Detections, Detector, PestwatchError
+from pestwatch.edge.app.settings import Settings
 from pestwatch.edge.capture.frame import Frame, Gap, Picture
 from pestwatch.edge.engines import Engine
 from pestwatch.edge.station.clock import Timeline
 from pestwatch.edge.station.health import temperature
-from pestwatch.edge.station.settings import Camera, Settings
+from pestwatch.edge.station.settings import Camera
 from pestwatch.edge.station.station import Station
 from pestwatch.edge.store.database import DiskFullError
 from pestwatch.edge.store.records import Effort, Event, Look

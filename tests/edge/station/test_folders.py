@@ -27,7 +27,7 @@ from videos import write_video
 
 from pestwatch.edge import PestwatchError
 from pestwatch.edge.capture.frame import Frame
-from pestwatch.edge.counting.regions import Line, Regions
+from pestwatch.edge.core.regions import Line, Regions
 from pestwatch.edge.station import file_feed
 from pestwatch.edge.station.trap_recorder import TrapRecorder
 from pestwatch.edge.store import review

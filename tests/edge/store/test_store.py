@@ -14,8 +14,8 @@ from stations import HOUR, JUNE, records, rows, run, save_photo, scatter, total
 from pestwatch.edge import PestwatchError
 from pestwatch.edge.reports.tally import tally
 from pestwatch.edge.store import database, review
-from pestwatch.edge.store.feed import Change, apply_changes, changes_after, last_revision
 from pestwatch.edge.store.records import FED, Alert, Batch, Effort, Event, File, Photo, Source, table_of
+from pestwatch.edge.store.replication import Change, apply_changes, changes_after, last_revision
 from pestwatch.edge.store.store import Store
 
 VERSION_1 = Path(__file__).parents[2] / "stored" / "store-1.db"

@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 from shapes import blotches, shapes_set, write_photo, write_yaml, write_yolo
 
 from pestwatch.edge.capture.photo import read_photo
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.data.dataset import load_dataset
 
 BLANK = np.zeros((40, 100, 3), np.uint8)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from shapes import blotches, shapes_set, write_photo, write_yaml, write_yolo
 
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.data.copies import copy_groups
 from pestwatch.models.data.dataset import load_dataset
 from pestwatch.models.data.survey import survey

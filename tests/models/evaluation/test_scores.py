@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from shapes import write_yaml, write_yolo
 
-from pestwatch.edge.detections import Detections
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.detections import Detections
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.data.dataset import load_dataset
 from pestwatch.models.data.photos import LabelledPhoto
 from pestwatch.models.evaluation.average_precision import precision_table

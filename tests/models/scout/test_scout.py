@@ -7,7 +7,7 @@ import torch
 from dots import card
 from videos import write_video
 
-from pestwatch.edge.manifest import Manifest
+from pestwatch.edge.model.manifest import Manifest
 from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.checkpoint import load_checkpoint
 from pestwatch.models.data.photos import LabelledPhoto

@@ -1,6 +1,6 @@
 import pytest
 
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.training.recipe import load_recipe
 
 

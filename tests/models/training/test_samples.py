@@ -3,7 +3,7 @@ import pytest
 import torch
 from shapes import shapes_set, write_yaml, write_yolo
 
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.data.dataset import load_dataset
 from pestwatch.models.training.augmentation import Sample, recolour, warp
 from pestwatch.models.training.framing import plan_manifest

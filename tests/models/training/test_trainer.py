@@ -4,7 +4,7 @@ import pytest
 import torch
 from shapes import shapes_set, write_yaml
 
-from pestwatch.edge.errors import PestwatchError
+from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.architectures import Design
 from pestwatch.models.checkpoint import load_checkpoint
 from pestwatch.models.data.dataset import load_dataset

@@ -1,0 +1,38 @@
+"""What runs beside the counting: the dashboard, the MQTT publisher and the webhook."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ..dashboard.settings import Dashboard
+from ..station.services import site_of
+from ..station.station import Station
+from .settings import Settings
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def services(station: Station, settings: Settings, dashboard: Dashboard | None) -> Iterator[None]:
+    """Call `station.run()` inside. What it counts last is still sent."""
+    store, faults = station.store, station.faults
+    done = threading.Event()
+    with ExitStack() as started:
+        started.callback(done.set)
+        # Each is imported only if it is used, which saves a small board time and memory.
+        if dashboard:
+            from ..dashboard.server import serve
+
+            _log.info("Dashboard: %s", started.enter_context(serve(site_of(station), dashboard)))
+        if settings.mqtt:
+            from ..fleet.publisher import Publisher
+
+            publisher = Publisher(store, settings.name, settings.mqtt, station.health, faults)
+            station.spawn("broker", lambda: publisher.run(done))
+        if settings.webhook:
+            from ..fleet.webhook import WebhookSender
+
+            sender = WebhookSender(store, settings.name, settings.webhook, faults)
+            station.spawn("webhook", lambda: sender.run(done))
+        yield

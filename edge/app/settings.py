@@ -1,0 +1,11 @@
+"""All of a station's settings: what it counts, and the services that run beside it."""
+
+from ..dashboard.settings import Dashboard
+from ..fleet.settings import Mqtt, Webhook
+from ..station.settings import StationSettings
+
+
+class Settings(StationSettings):
+    dashboard: Dashboard = Dashboard()
+    mqtt: Mqtt | None = None
+    webhook: Webhook | None = None

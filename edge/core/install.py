@@ -1,0 +1,16 @@
+"""The pip command that adds an extra to pestwatch, however it was installed."""
+
+import json
+from importlib.metadata import distribution
+
+
+def install_command(extra: str) -> str:
+    """pestwatch is on no index, so it names what pip installed from; see PEP 610."""
+    origin = json.loads(distribution("pestwatch").read_text("direct_url.json") or "{}")
+    if "url" not in origin:
+        return f'pip install "pestwatch[{extra}]"'  # which pip settles from what is installed
+    address = origin["url"]
+    if checkout := origin.get("vcs_info"):
+        address = f"{checkout['vcs']}+{address}@{checkout['commit_id']}"
+    editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
+    return f'pip install {editable}"pestwatch[{extra}] @ {address}"'

@@ -1,0 +1,1 @@
+"""Following live insects: their visits, and how many are present."""

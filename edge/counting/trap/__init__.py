@@ -1,0 +1,1 @@
+"""Counting what is stuck on a card, photo after photo."""

@@ -1,0 +1,1 @@
+"""The one path from a frame to its insects."""

@@ -1,0 +1,98 @@
+"""OpenVINO on the CPU."""
+
+import queue
+import threading
+from functools import cache
+from typing import Any
+
+from ...core.arrays import Floats, Image, Size
+from ...core.errors import PestwatchError
+from ...core.machine import usable_cores
+from ...model.description import Model
+from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu
+from ..telemetry import import_openvino
+
+_FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network
+_CORE_LOCK = threading.Lock()
+
+
+def shared_core() -> Any:
+    """The process's one Core, which is never released.
+
+    Each Core installs a signal stack. Released out of order or by another thread, it leaves a freed one
+    installed, and the next signal, such as Ctrl-C, crashes the process.
+    """
+    with _CORE_LOCK:
+        return _new_core()
+
+
+@cache
+def _new_core() -> Any:
+    return import_openvino().Core()
+
+
+class OpenVinoEngine(HostEngine):
+    name = "openvino"
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.lanes = cpu_lanes()
+        self._openvino = import_openvino()
+        self._core = shared_core()
+        self._lock = threading.Lock()
+        self._requests: dict[tuple[Size | None, bool], queue.SimpleQueue[Any]] = {}
+        try:
+            self._network = self._core.read_model(graph_for_cpu(model))
+        except RuntimeError as error:
+            raise self._refusal(error) from None
+
+    def infer(self, tile: Image, overlapped: bool) -> Floats:
+        idle = self._idle_requests((tile.shape[1], tile.shape[0]), overlapped)
+        request = idle.get()
+        try:
+            output: Floats = request.infer(as_batch(tile, self.model), share_inputs=True)[0][0]
+            return output
+        finally:
+            idle.put(request)
+
+    def _idle_requests(self, shape: Size, overlapped: bool) -> "queue.SimpleQueue[Any]":
+        with self._lock:
+            fixed = (shape, overlapped) in self._requests or len(self._requests) < _FIXED_SHAPES
+            key = (shape if fixed else None, overlapped)
+            if key not in self._requests:
+                lanes = self.lanes if overlapped else 1
+                compiled = self._compile(key[0], lanes)
+                self._requests[key] = queue.SimpleQueue()
+                for _ in range(lanes):
+                    self._requests[key].put(compiled.create_infer_request())
+            return self._requests[key]
+
+    def _compile(self, shape: Size | None, lanes: int) -> Any:
+        ov, network = self._openvino, self._network.clone()
+        width, height = shape or (-1, -1)
+        batch = self.model.fixed_batch or 1
+        settings = {
+            # Left alone, newer CPUs compute in bfloat16, which moves boxes by whole pixels.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "NUM_STREAMS": lanes,
+            "INFERENCE_NUM_THREADS": usable_cores(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        try:
+            if self.model.takes_bytes:
+                network.reshape([batch, height, width, 3])
+            else:
+                network.reshape([batch, 3, height, width])
+                steps = ov.preprocess.PrePostProcessor(network)
+                steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+                steps.input().model().set_layout(ov.Layout("NCHW"))
+                steps.input().preprocess().convert_layout(ov.Layout("NCHW")).reverse_channels()
+                steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
+                network = steps.build()
+            return self._core.compile_model(network, "CPU", settings)
+        except RuntimeError as error:
+            raise self._refusal(error) from None
+
+    def _refusal(self, error: RuntimeError) -> PestwatchError:
+        cause = str(error).strip().splitlines()[-1]  # the lines before it are a trace of C++ files
+        return PestwatchError(f"OpenVINO cannot run {self.model.path} ({cause}); try --engine onnxruntime")

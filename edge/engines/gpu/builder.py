@@ -1,0 +1,109 @@
+"""From ONNX to a TensorRT plan. The network is strongly typed, so one path serves TensorRT 10.3 to 11."""
+
+import logging
+import time
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ...core.arrays import Size
+from ...core.errors import PestwatchError
+from ...model.description import Model
+from .binding import input_shape
+from .plans import CacheEntry
+
+_WORKSPACE_BYTES = 2**31  # left alone it is all of the GPU's memory, which on a Jetson is the system's too
+_SECONDS_BETWEEN_NOTES = 15
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The inputs that a plan accepts, and the one that it is tuned for."""
+
+    smallest: Size
+    usual: Size
+    largest: Size
+
+    @classmethod
+    def only(cls, shape: Size) -> "Profile":
+        return cls(shape, shape, shape)
+
+    def __str__(self) -> str:
+        return " to ".join(
+            dict.fromkeys(f"{width}x{height}" for width, height in (self.smallest, self.largest))
+        )
+
+
+@cache
+def logger_of(trt: Any) -> Any:
+    """TensorRT keeps the first logger that it is given, so there is one, and it lives on."""
+    return trt.Logger(trt.Logger.ERROR)
+
+
+def parse(trt: Any, model: Model) -> tuple[Any, Any, Any]:
+    """The builder, the network, and the parser, which holds the weights and must outlive the build."""
+    import onnx
+
+    from ..dequantize import in_floats
+
+    if model.manifest.target == "cpu":
+        graph = in_floats(model.path)  # TensorRT has no unsigned Q/DQ
+    else:
+        graph = onnx.load_model(model.path, format="protobuf").SerializeToString()
+    builder = trt.Builder(logger_of(trt))
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger_of(trt))
+    if not parser.parse(graph):
+        cause = " ".join(parser.get_error(0).desc().split())
+        raise PestwatchError(f"TensorRT cannot read {model.path} ({cause}); use --engine cuda")
+    return builder, network, parser
+
+
+def build_plan(trt: Any, model: Model, profile: Profile, timings: CacheEntry) -> bytes:
+    _log.info("Building a TensorRT engine for %s inputs. It is done once, and can take minutes.", profile)
+    builder, network, _parser = parse(trt, model)
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
+    feed = network.get_input(0)
+    if -1 in tuple(feed.shape):
+        shapes = builder.create_optimization_profile()
+        shapes.set_shape(
+            feed.name, *(input_shape(model, s) for s in (profile.smallest, profile.usual, profile.largest))
+        )
+        config.add_optimization_profile(shapes)
+    timing_cache = config.create_timing_cache(timings.read() or b"")
+    if timing_cache is None or not config.set_timing_cache(timing_cache, ignore_mismatch=False):
+        timing_cache = config.create_timing_cache(b"")
+        config.set_timing_cache(timing_cache, ignore_mismatch=False)
+    config.progress_monitor = _monitor = _progress_monitor(trt)  # named, so that it outlives the build
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise PestwatchError(
+            f"TensorRT cannot build {model.path} for {profile} inputs; free GPU memory, or use --engine cuda"
+        )
+    timings.write(bytes(timing_cache.serialize()))
+    return bytes(plan)
+
+
+def _progress_monitor(trt: Any) -> Any:
+    class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.IProgressMonitor.__init__(self)
+            self._steps: dict[str, int] = {}
+            self._noted_at = time.monotonic()
+
+        def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
+            self._steps[phase_name] = num_steps
+
+        def step_complete(self, phase_name: str, step: int) -> bool:
+            if time.monotonic() - self._noted_at > _SECONDS_BETWEEN_NOTES:
+                self._noted_at = time.monotonic()
+                _log.info("TensorRT: %s, step %d of %d", phase_name, step + 1, self._steps[phase_name])
+            return True
+
+        def phase_finish(self, phase_name: str) -> None:
+            pass
+
+    return Monitor()

@@ -1,0 +1,237 @@
+"""The `tensorrt` engine."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Size
+from ...core.errors import PestwatchError, first_line
+from ...model.description import Model, describe_model, is_engine_file
+from ...model.layout import LARGEST_AUTO_TILE, round_up
+from ...model.manifest import MANIFEST_KEY
+from .. import open_cpu_engine
+from ..base import network_input
+from ..drift import LIMITS, drawn_card, measure_drift
+from .binding import Binding, input_shape
+from .builder import Profile, build_plan, logger_of, parse
+from .device import Device, Resource, Work, open_device, require_driver
+from .pipeline import GpuEngine
+from .plans import CacheEntry, is_damaged, pack, unpack
+
+FIXED_SHAPES = 2
+"""A camera needs its frame's shape and that of changed regions. Later shapes share one flexible engine."""
+
+_SMALLEST_FLEXIBLE_SIDE = 64  # below it, routed attention has too few regions to choose from
+_OLDEST_VERSION = (10, 3)
+_TYPES = {"FLOAT": "float32", "HALF": "float16", "UINT8": "uint8"}
+
+
+def open_tensorrt() -> tuple[Any, Device]:
+    require_driver()  # without one, TensorRT's Runtime can crash the process
+    try:
+        trt = import_module("tensorrt")
+    except ImportError as error:
+        raise PestwatchError(
+            f'TensorRT cannot load ({first_line(error)}); install it with: pip install ".[tensorrt]"'
+        ) from None
+    if tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST_VERSION:
+        raise PestwatchError(f"TensorRT {trt.__version__} is too old; install 10.3 or later (JetPack 6.1)")
+    return trt, open_device()
+
+
+class TensorRtEngine(GpuEngine):
+    name = "tensorrt"
+
+    def __init__(self, model: Model) -> None:
+        self._trt, device = open_tensorrt()
+        super().__init__(model, device)
+        self._engines: dict[Profile, Any] = {}
+        self._flexible_contexts: dict[tuple[Resource, Profile], Any] = {}
+        if is_engine_file(model.path):
+            return
+        # A model that TensorRT cannot read fails now, while `auto` can still try the next engine.
+        readable = CacheEntry("parsed", {**self._platform, "model": model.sha256})
+        if readable.read() is None:
+            with device.activated():
+                parse(self._trt, model)
+            readable.write(b"yes")
+
+    def bind(self, shape: Size, stream: Resource) -> Binding:
+        profile = self._profile_for(shape)
+        if profile not in self._engines:
+            self._engines[profile] = self._load(profile)[0]
+        engine = self._engines[profile]
+        if profile == Profile.only(shape):
+            return _ContextBinding(self, engine, _new_context(engine), shape, stream)
+        # One context for all shapes, since each takes memory for the largest.
+        if (stream, profile) not in self._flexible_contexts:
+            self._flexible_contexts[stream, profile] = _new_context(engine)
+        return _FlexibleBinding(self, engine, self._flexible_contexts[stream, profile], shape, stream)
+
+    def engine_file(self, shape: Size) -> bytes:
+        """The content of an `.engine` file for this GPU and this one shape."""
+        with self.device.activated(), self.setup_lock:
+            _, plan = self._load(Profile.only(shape))
+        return pack({MANIFEST_KEY: self.model.manifest.to_json(), **self._platform}, plan)
+
+    def close(self) -> None:
+        super().close()
+        with self.device.activated():
+            self._flexible_contexts.clear()
+            self._engines.clear()
+
+    @property
+    def _platform(self) -> dict[str, str]:
+        return {
+            "gpu": "{} (sm_{}{})".format(self.device.name, *self.device.capability),
+            "tensorrt": self._trt.__version__,
+        }
+
+    def _profile_for(self, shape: Size) -> Profile:
+        exact, size = Profile.only(shape), self.model.manifest.size
+        if (
+            exact in self._engines
+            or len(self._engines) < FIXED_SHAPES
+            or min(shape) < _SMALLEST_FLEXIBLE_SIDE
+        ):
+            return exact
+        largest = size if max(shape) <= size else round_up(max(shape), LARGEST_AUTO_TILE)
+        return Profile((_SMALLEST_FLEXIBLE_SIDE,) * 2, (size, size), (largest, largest))
+
+    def _load(self, profile: Profile) -> tuple[Any, bytes]:
+        if is_engine_file(self.model.path):
+            return _read_engine_file(self._trt, self.model.path)[:2]
+        cached = CacheEntry("plan", {**self._platform, "model": self.model.sha256, "inputs": str(profile)})
+        plan = cached.read()
+        if plan and (engine := _runtime(self._trt).deserialize_cuda_engine(plan)) is not None:
+            return engine, plan
+        plan = build_plan(self._trt, self.model, profile, CacheEntry("timings", self._platform))
+        engine = _runtime(self._trt).deserialize_cuda_engine(plan)
+        if engine is None:
+            raise PestwatchError(
+                "TensorRT cannot load the engine that it built; free GPU memory, or use --engine cuda"
+            )
+        self._check_against_cpu(engine, profile.usual)
+        cached.write(plan)
+        return engine, plan
+
+    def _check_against_cpu(self, engine: Any, shape: Size) -> None:
+        """TensorRT has been known to build engines that run and are wrong."""
+        card = drawn_card(shape)
+        binding = _ContextBinding(self, engine, _new_context(engine), shape, self.device.new_stream())
+        feed = np.ascontiguousarray(network_input(card, self.model))
+        self.device.upload(binding.input, feed, binding.stream)
+        binding.enqueue()
+        output = binding.read_output()
+        drift = measure_drift(
+            open_cpu_engine(self.model).infer(card, False), output, self.model.output_layout
+        )
+        precision = self.model.manifest.precision
+        if not drift.is_within(LIMITS[precision]):
+            finer = {"int8": "export with --precision fp16, or ", "fp16": "export with --precision fp32, or "}
+            raise PestwatchError(
+                f"TensorRT's engine for {self.model.path} disagrees with the CPU ({drift}); "
+                f"{finer.get(precision, '')}use --engine cuda"
+            )
+
+
+class _ContextBinding(Binding):
+    def __init__(self, owner: GpuEngine, engine: Any, context: Any, shape: Size, stream: Resource) -> None:
+        super().__init__(owner.device, stream)
+        self._context = context
+        self._input_name, outputs = _tensor_names(engine)
+        self._input_shape = input_shape(owner.model, shape)
+        _require(context.set_input_shape(self._input_name, self._input_shape), "take this shape of input")
+        self.input = self.zeros(self._input_shape, owner.model.input_type)
+        self._buffers = {self._input_name: self.input}
+        for name in reversed(outputs):  # each needs an address, though only the first is read
+            self.output_shape = tuple(context.get_tensor_shape(name))
+            _require(min(self.output_shape) > 0, "run a model whose output's shape depends on the picture")
+            self.output_type = np.dtype(_TYPES.get(engine.get_tensor_dtype(name).name, "int64"))
+            self.output = self._buffers[name] = self.zeros(self.output_shape, self.output_type)
+        self._set_addresses()
+
+    def enqueue(self) -> None:
+        _require(self._context.execute_async_v3(self.stream.handle), "run the engine")
+
+    def _set_addresses(self) -> None:
+        for name, buffer in self._buffers.items():
+            _require(self._context.set_tensor_address(name, buffer.handle), f"bind {name}")
+
+
+class _FlexibleBinding(_ContextBinding):
+    """Its context serves other shapes between calls, which a graph would not survive."""
+
+    def enqueue(self) -> None:
+        _require(
+            self._context.set_input_shape(self._input_name, self._input_shape), "take this shape of input"
+        )
+        self._set_addresses()
+        super().enqueue()
+
+    def capture(self, work: Work) -> Work:
+        return work
+
+
+def describe_engine_file(path: Path) -> Model:
+    """An engine of ours or of Ultralytics'. One with a range of shapes runs at the shape it was tuned for."""
+    trt, device = open_tensorrt()
+    with device.activated():
+        engine, _, metadata = _read_engine_file(trt, path)
+        name, outputs = _tensor_names(engine)
+        shape = tuple(engine.get_tensor_shape(name))
+        if -1 in shape:
+            smallest, usual, _ = engine.get_tensor_profile_shape(name, 0)
+            shape = (smallest[0], *tuple(usual)[1:])
+        context = _new_context(engine)
+        _require(context.set_input_shape(name, shape), "take the engine's own shape of input")
+        literals = {key: value if isinstance(value, str) else repr(value) for key, value in metadata.items()}
+        kind = _TYPES.get(engine.get_tensor_dtype(name).name)
+        if kind is None:
+            raise PestwatchError(f"{path} takes neither bytes nor floats; use a YOLO detector")
+        return describe_model(
+            path, literals, kind, shape, [tuple(context.get_tensor_shape(n)) for n in outputs]
+        )
+
+
+@cache
+def _runtime(trt: Any) -> Any:
+    """It must outlive its engines."""
+    return trt.Runtime(logger_of(trt))
+
+
+def _read_engine_file(trt: Any, path: Path) -> tuple[Any, bytes, dict[str, Any]]:
+    metadata, plan = unpack(path.read_bytes())
+    if is_damaged(metadata, plan):
+        raise PestwatchError(f"{path} is damaged or cut short; copy it again")
+    engine = _runtime(trt).deserialize_cuda_engine(plan)
+    if engine is None:
+        gpu, version = metadata.get("gpu", "another GPU"), metadata.get("tensorrt", "of another version")
+        raise PestwatchError(
+            f"{path} does not load here, being made for {gpu} or TensorRT {version}; "
+            "give the ONNX file, and an engine is built for this GPU"
+        )
+    return engine, plan, metadata
+
+
+def _tensor_names(engine: Any) -> tuple[str, list[str]]:
+    names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
+    outputs = [name for name in names if engine.get_tensor_mode(name).name == "OUTPUT"]
+    return next(name for name in names if name not in outputs), outputs
+
+
+def _new_context(engine: Any) -> Any:
+    context = engine.create_execution_context()
+    _require(context is not None, "get memory for the engine")
+    return context
+
+
+def _require(succeeded: bool, action: str) -> None:
+    """TensorRT reports most failures by returning False or None."""
+    if not succeeded:
+        raise PestwatchError(
+            f"TensorRT cannot {action}; free GPU memory, or use --engine cuda with an ONNX file"
+        )
