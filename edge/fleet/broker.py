@@ -14,6 +14,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
+from ..core.backoff import Backoff
 from ..core.errors import PestwatchError, first_line
 from ..core.faults import Faults
 from .settings import Mqtt
@@ -21,8 +22,6 @@ from .settings import Mqtt
 _KEEPALIVE_SECONDS = 60
 _ANSWER_SECONDS = 120.0
 _LAST_ANSWER_SECONDS = 5.0
-_FIRST_RETRY_SECONDS = 0.5
-_LONGEST_RETRY_SECONDS = 30.0
 
 
 class Connection:
@@ -82,13 +81,13 @@ class Broker:
         self, subscription: str, session: Callable[[Connection], None], stopping: threading.Event
     ) -> None:
         """Runs `session` on one connection after another, until it returns or `stopping` is set."""
-        retry_seconds = _FIRST_RETRY_SECONDS
+        backoff = Backoff()
         while True:
             try:
                 with closing(Connection(self._settings, self._new_client(), stopping)) as connection:
                     connection.open(subscription)
                     self._faults.clear("broker")
-                    retry_seconds = _FIRST_RETRY_SECONDS
+                    backoff.reset()
                     return session(connection)
             except OSError as error:
                 self._faults.set(
@@ -96,9 +95,8 @@ class Broker:
                     f"broker {self._settings.broker}: {error.strerror or first_line(error)}; "
                     "trying again, and no count is lost meanwhile",
                 )
-            if stopping.wait(retry_seconds):
+            if stopping.wait(backoff.next_pause()):
                 return
-            retry_seconds = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
 
     def _new_client(self) -> Client:
         client = Client(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)

@@ -1,12 +1,27 @@
-"""Alerts that have yet to be passed on."""
+"""Passing each alert on, in order, until it is accepted."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from ..core.backoff import Backoff
+from ..core.faults import Faults
 from ..reports.tally import site_zone
-from ..store.records import Alert
+from ..store.alerts import alerts_after, last_alert_id
+from ..store.database import DiskFullError
 from ..store.store import Store
+
+Notice = dict[str, Any]
+"""An alert as JSON."""
+
+_POLL_SECONDS = 1.0
+_LONGEST_RETRY_SECONDS = 300.0
+
+
+class DeliveryError(Exception):
+    """Its message holds no secret."""
 
 
 class Notices:
@@ -15,12 +30,12 @@ class Notices:
     def __init__(self, store: Store, station: str, destination: str) -> None:
         self._store, self._station, self._key = store, station, f"last alert sent to {destination}"
         if store.note(self._key) is None:  # a new destination is not sent the whole season
-            store.set_note(self._key, store.query("SELECT coalesce(max(id), 0) FROM alerts")[0][0])
+            store.set_note(self._key, last_alert_id(store))
         self._last: int = store.note(self._key)
 
-    def send(self, deliver: Callable[[dict[str, Any]], None]) -> None:
+    def send(self, deliver: Callable[[Notice], None]) -> None:
         """In order. If `deliver` raises, the next call starts with the same alert."""
-        for alert in self._store.records(Alert, "id > ? ORDER BY id", self._last):
+        for alert in alerts_after(self._store, self._last):
             deliver(
                 {
                     "id": f"{self._store.identity}-{alert.id}",
@@ -33,4 +48,30 @@ class Notices:
                 }
             )
             self._last = alert.id
-            self._store.set_note(self._key, alert.id)
+            with suppress(DiskFullError):  # then alerts matter all the more
+                self._store.set_note(self._key, alert.id)
+
+
+class AlertSender:
+    """Serves one destination. `deliver` raises DeliveryError unless the alert was accepted."""
+
+    def __init__(
+        self, store: Store, station: str, name: str, deliver: Callable[[Notice], None], faults: Faults
+    ) -> None:
+        self.name, self._deliver, self._faults = name, deliver, faults
+        self._notices = Notices(store, station, f"the {name}")
+
+    def run(self, stopping: threading.Event) -> None:
+        """Until `stopping` is set, and then once more."""
+        backoff = Backoff(_POLL_SECONDS, _LONGEST_RETRY_SECONDS)
+        while True:
+            last_try = stopping.wait(backoff.next_pause())
+            try:
+                self._notices.send(self._deliver)
+            except DeliveryError as error:
+                self._faults.set(self.name, f"{error}; the alert is kept and will be sent again")
+            else:
+                self._faults.clear(self.name)
+                backoff.reset()
+            if last_try:
+                return

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..core.faults import Faults
-from ..reports.tally import tally
+from ..reports.tally import today
 from ..store.database import DiskFullError
 from ..store.replication import changes_after
 from ..store.store import Store
@@ -99,8 +99,7 @@ class Publisher:
             "thresholds": self._store.note("thresholds", []),
         }
         connection.publish(f"{self._topic}/health", {**health, **self._sender, **extras}, retain=True)
-        today = tally(self._store, start=health["time"], end=health["time"] + 0.001)
-        connection.publish(f"{self._topic}/counts", today.rows(), retain=True)
+        connection.publish(f"{self._topic}/counts", today(self._store, health["time"]).rows(), retain=True)
 
     def _save(self) -> None:
         with suppress(DiskFullError):  # then sending matters all the more

@@ -1,9 +1,10 @@
-"""The `mqtt` and `webhook` sections of the settings."""
+"""The `mqtt`, `webhook` and `notify` sections of the settings."""
 
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from ..core.durations import Duration
 from ..core.validation import Section
@@ -83,3 +84,17 @@ class Webhook(Section):
 
 def _is_plain(text: str) -> bool:
     return all("!" <= char <= "~" for char in text)
+
+
+def _is_service(address: SecretStr) -> SecretStr:
+    from .notify import service_at  # Apprise takes a second to load
+
+    service_at(address.get_secret_value())
+    return address
+
+
+Notify = Annotated[
+    tuple[Annotated[SecretStr, AfterValidator(_is_service)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value or ()),
+]
+"""One Apprise address, or several. They hold keys and passwords."""

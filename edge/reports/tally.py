@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
@@ -131,6 +132,11 @@ def tally(
             for one in series_of(database, each, what, starts, ends)
         ]
     return Tally(by, what, zone, starts, ends, series)
+
+
+def today(store: Store, now: float, source: str | None = None) -> Tally:
+    """Of the site's day that holds `now`."""
+    return tally(store, start=now, end=math.nextafter(now, math.inf), source=source)
 
 
 def series_of(
