@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 from pydantic import BaseModel, ValidationError
 
 from ...edge.core.errors import PestwatchError
-from .photos import LabelledPhoto, Sheet, class_name, read_text
+from .photos import IGNORED, LabelledPhoto, Sheet, class_name, read_text
 
 
 class Image(BaseModel):
@@ -20,6 +20,7 @@ class Annotation(BaseModel):
     category_id: int
     bbox: tuple[float, float, float, float]
     iscrowd: bool = False
+    ignore: bool = False
 
 
 class Category(BaseModel):
@@ -35,7 +36,7 @@ class Document(BaseModel):
 
 
 def read_coco(file: Path) -> tuple[list[LabelledPhoto], list[str]]:
-    """The photos, and the class names in the order of their ids. Crowd regions are left out."""
+    """The photos, and the class names in the order of their ids."""
     try:
         document = Document.model_validate_json(read_text(file))
     except ValidationError as error:
@@ -56,9 +57,9 @@ def read_coco(file: Path) -> tuple[list[LabelledPhoto], list[str]]:
             raise PestwatchError(
                 f"{where}: image {item.image_id} or category {item.category_id} is not listed; add it"
             )
-        if not item.iscrowd:
-            x, y, width, height = item.bbox
-            sheets[item.image_id].add(names[item.category_id], (x, y, x + width, y + height), where)
+        x, y, width, height = item.bbox
+        label = IGNORED if item.iscrowd or item.ignore else names[item.category_id]
+        sheets[item.image_id].add(label, (x, y, x + width, y + height), where)
 
     # Roboflow lists the project itself as a category: the parent of the others, with no boxes.
     used = {names[item.category_id] for item in document.annotations}

@@ -1,6 +1,6 @@
 """Finds a set's photos and labels from a data YAML, a COCO file or a folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 import yaml
@@ -28,13 +28,20 @@ class Description(BaseModel):
     names: list[str] | dict[int, str] | None = None
     nc: int | None = None
     split: tuple[PositiveFloat, PositiveFloat, NonNegativeFloat] = (8, 1, 1)
+    ignore: list[str] = []
+    only_boxed: list[str] | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
     classes: list[str]
     splits: dict[str, list[LabelledPhoto]]  # "train", "val" and "test", where the set has them
-    split_here: bool = False  # the set came with no validation photos
+    made_splits: tuple[str, ...] = ()  # those cut from the training photos, with copies kept together
+
+    @property
+    def split_here(self) -> bool:
+        """The set came with no validation photos."""
+        return bool(self.made_splits)
 
     def photos(self, split: str) -> list[LabelledPhoto]:
         """The photos of one split, or of "all"."""
@@ -45,7 +52,8 @@ class Dataset:
         return chosen
 
 
-def load_dataset(path: str | Path) -> Dataset:
+def load_dataset(path: str | Path, shares: tuple[float, float, float] | None = None) -> Dataset:
+    """`shares` holds out more than the usual tenths, of a set that neither has nor asks for a split."""
     path = Path(path).absolute()
     if not path.exists():
         raise PestwatchError(f"{path} does not exist; give a data YAML, a COCO JSON file or a folder")
@@ -71,12 +79,20 @@ def load_dataset(path: str | Path) -> Dataset:
         raise PestwatchError(f"the labels use the class '{min(unknown)}'; add it to the names in {path}")
     if not used:
         raise PestwatchError(f"{path} leads to no labelled photos; see docs/training.md for the layouts")
+    classes = classes or list(found | dict.fromkeys(sorted(used)))
+    ignored = {class_name(name) for name in description.ignore}
+    boxed = None if description.only_boxed is None else frozenset(map(class_name, description.only_boxed))
+    if unknown := ignored.union(boxed or ()) - set(classes):
+        raise PestwatchError(f"{path}: there is no class '{min(unknown)}'; use one of: {', '.join(classes)}")
+    for photos in splits.values():
+        photos[:] = [replace(photo.ignoring(ignored), only_boxed=boxed) for photo in photos]
 
-    split_here = not splits.get("val") and bool(splits.get("train"))
-    if split_here:
-        shares = dict(zip(FOLDER_NAMES, description.split, strict=True))
-        splits |= split_by_class(splits["train"], shares | ({"test": 0} if splits.get("test") else {}))
-    return Dataset(classes or list(found | dict.fromkeys(sorted(used))), splits, split_here)
+    made = {}
+    if splits.get("train") and not splits.get("val"):
+        count = 2 if splits.get("test") else 3
+        wider = shares[:count] if shares and "split" not in description.model_fields_set else None
+        made = split_by_class(splits["train"], description.split[:count], wider)
+    return Dataset([name for name in classes if name not in ignored], splits | made, tuple(made))
 
 
 def _describe(file: Path) -> Description:

@@ -1,19 +1,23 @@
 """A photo and its boxes, in one upright frame."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from ...edge.capture.listing import is_video, list_folder
 from ...edge.capture.photo import read_header
-from ...edge.core.arrays import Boxes, Indices
+from ...edge.core.arrays import Boxes, Indices, Mask
+from ...edge.core.boxes import area, intersection
 from ...edge.core.errors import PestwatchError
 
 # Labelling tools round, and let a box overhang a little. Past this share of a side, it is a mistake.
 OVERHANG = 0.05
+IGNORED = "__ignore__"
+"""The label of a region that is to be ignored, as LabelMe spells it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +27,29 @@ class LabelledPhoto:
     height: int
     xyxy: Boxes
     labels: tuple[str, ...]  # class names
+    ignored: Boxes = field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    """Regions to neither learn nor score."""
+    only_boxed: frozenset[str] | None = None
+    """Insects of any other class may be there with no box. None where every insect has one."""
 
     def class_ids(self, classes: Sequence[str]) -> Indices:
         return np.array([classes.index(label) for label in self.labels], np.int64)
+
+    def exhaustive(self, classes: Sequence[str]) -> Mask:
+        """For each class, whether a place with no box is known to hold none of it."""
+        return np.array([self.only_boxed is None or name in self.only_boxed for name in classes], bool)
+
+    def excuses(self, xyxy: Boxes, labels: Sequence[str]) -> Mask:
+        """Which of a detector's boxes are not to count as false, should they match no label."""
+        inside = area(intersection(xyxy[:, None], self.ignored)) > area(xyxy)[:, None] / 2
+        excused: Mask = inside.any(axis=1) | ~self.exhaustive(labels)
+        return excused
+
+    def ignoring(self, classes: Collection[str]) -> "LabelledPhoto":
+        """With the boxes of these classes as ignored regions."""
+        kept = np.array([label not in classes for label in self.labels], bool)
+        ignored = np.concatenate([self.ignored, self.xyxy[~kept]])
+        return replace(self, xyxy=self.xyxy[kept], labels=tuple(compress(self.labels, kept)), ignored=ignored)
 
 
 class Sheet:
@@ -68,7 +92,8 @@ class Sheet:
             mirrored = np.array([self._orientation in (6, 7), self._orientation in (7, 8)])
             corners = np.sort(np.where(mirrored, 1 - corners, corners), 1)
         xyxy = (corners * self._upright).reshape(-1, 4).astype(np.float32)
-        return LabelledPhoto(self.path, *self._upright, xyxy, tuple(label for label, _ in boxes))
+        labels = tuple(label for label, _ in boxes)
+        return LabelledPhoto(self.path, *self._upright, xyxy, labels).ignoring([IGNORED])
 
 
 def class_name(text: str) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 from ...edge.core.errors import PestwatchError
-from .photos import LabelledPhoto, Sheet, class_name, photos_under
+from .photos import IGNORED, LabelledPhoto, Sheet, class_name, photos_under
 
 
 def xml_under(folder: Path) -> list[Path]:
@@ -41,7 +41,8 @@ def _read_file(file: Path, photos: dict[str, list[Path]]) -> LabelledPhoto:
         left, top, right, bottom = (
             _number(item, f"bndbox/{side}", where) for side in ("xmin", "ymin", "xmax", "ymax")
         )
-        sheet.add(name, (left, top, right, bottom), where)
+        difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
+        sheet.add(IGNORED if difficult else name, (left, top, right, bottom), where)
     return sheet.finish()
 
 

@@ -231,3 +231,30 @@ def test_a_bad_coco_entry_is_named(document, cause, tmp_path):
     (tmp_path / "set.json").write_text(json.dumps(document))
     with pytest.raises(PestwatchError, match=cause):
         load_dataset(tmp_path / "set.json")
+
+
+def test_crowds_and_difficult_objects_are_ignored_regions(tmp_path):
+    hard = voc_xml(boxes=[("moth", 10, 5, 30, 15), ("moth", 50, 0, 90, 40)])
+    hard = "<difficult>1</difficult></object>".join(hard.rsplit("</object>", 1))
+    document = coco_document()
+    document["annotations"].append({"image_id": 7, "category_id": 2, "bbox": [50, 0, 40, 40], "iscrowd": 1})
+    write_photo(tmp_path / "coco/valid/a.jpg", BLANK)
+    (tmp_path / "coco/valid/_annotations.coco.json").write_text(json.dumps(document))
+    for photo in (*voc_photos(tmp_path / "voc", hard), *load_dataset(tmp_path / "coco").photos("val")):
+        np.testing.assert_allclose(photo.xyxy, [[10, 5, 30, 15]])
+        np.testing.assert_allclose(photo.ignored, [[50, 0, 90, 40]])
+        found = np.float32([[60, 10, 70, 20], [44, 10, 54, 20], [46, 10, 56, 20]])
+        assert photo.excuses(found, ["moth"] * 3).tolist() == [True, False, True]
+
+
+def test_a_yaml_names_the_classes_to_ignore_and_those_that_are_all_boxed(tmp_path):
+    everything = load_dataset(shapes_set(tmp_path, 1, 1)).photos("val")[0]
+    dataset = load_dataset(write_yaml(tmp_path, ignore=["red"], only_boxed=["blue"]))
+    (photo,) = dataset.photos("val")
+    assert (dataset.classes, photo.labels) == (["blue"], ("blue",))
+    np.testing.assert_array_equal([*photo.ignored, *photo.xyxy], everything.xyxy)
+    assert photo.exhaustive(["insect", "blue"]).tolist() == [False, True]
+    assert photo.excuses(photo.xyxy.repeat(2, 0), ["insect", "blue"]).tolist() == [True, False]
+    assert everything.exhaustive(["insect", "blue"]).all()
+    with pytest.raises(PestwatchError, match="no class 'green'; use one of: red, blue"):
+        load_dataset(write_yaml(tmp_path, only_boxed=["green"]))

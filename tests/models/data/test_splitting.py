@@ -8,7 +8,7 @@ from shapes import blotches, shapes_set, write_photo, write_yaml, write_yolo
 from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.data.copies import copy_groups
 from pestwatch.models.data.dataset import load_dataset
-from pestwatch.models.data.survey import survey
+from pestwatch.models.data.survey import copy_warnings, duplicates, leaks, survey
 
 
 def unsplit(folder, counts, copies=1, **fields):
@@ -82,4 +82,36 @@ def test_survey_counts_boxes_and_finds_a_leak(tmp_path):
     found = survey(load_dataset(data))
     assert found.boxes == {"train": {"red": 4, "blue": 4}, "val": {"red": 3, "blue": 2}}
     assert found.sides["blue"] == pytest.approx([20, 20, 20])
-    assert found.leaks == [(leak, original)]
+    assert leaks(load_dataset(data), ["val"]) == {"val": [(leak, original)]}
+
+
+@pytest.mark.parametrize("val", ["valid/images", None])
+def test_test_photos_that_copy_training_photos_and_duplicates_are_reported(val, tmp_path):
+    data, box = shapes_set(tmp_path, 8, 2, test="test/images", val=val), [(0, 0, 0, 20, 20)]
+    fresh = [
+        write_yolo(tmp_path / "test", f"new{number}", blotches(np.random.default_rng(9 + number)), box)
+        for number in range(3)
+    ]
+    assert list(copy_warnings(load_dataset(data))) == []
+    original = load_dataset(data).photos("train")[0].path
+    for number in range(3):
+        write_yolo(tmp_path / "test", f"turned{number}", np.rot90(cv2.imread(str(original)), number + 1), box)
+    twins = [write_yolo(tmp_path / "test", f"twin{n}", cv2.imread(str(fresh[0])), box) for n in (1, 2)]
+    dataset = load_dataset(data)
+    assert duplicates(dataset) == [(twin, fresh[0]) for twin in twins]
+    lines = list(copy_warnings(dataset, ["test"]))
+    assert lines[0].startswith("3 of 8 test photos (38%) copy a training photo")
+    assert lines[1] == f"  {tmp_path / 'test/images/turned0.png'} copies {original}"
+    assert "exact duplicates of others, and so count twice: 2" in lines[4]
+    assert leaks(dataset, ["val"]) == {}
+
+
+def test_wider_shares_never_train_on_what_the_usual_split_holds_out(tmp_path):
+    data = unsplit(tmp_path, (40, 20))
+    usual, wider = load_dataset(data), load_dataset(data, (70, 15, 15))
+    assert [len(photos) for photos in wider.splits.values()] == [42, 9, 9]
+    for split in ("val", "test"):
+        assert {p.path for p in usual.photos(split)} < {p.path for p in wider.photos(split)}
+    assert len({photo.path for photo in wider.photos("all")}) == 60
+    write_yaml(tmp_path, train="images", val=None, split=[8, 1, 1])
+    assert tally(load_dataset(data, (70, 15, 15))) == tally(usual)
