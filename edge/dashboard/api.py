@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from ..core.errors import PestwatchError
 from ..core.regions import Regions
+from ..core.validation import first_problem
 from ..output.spreadsheet import CSV_ENCODING
 from ..reports.formats import csv_text
 from ..reports.page import html_page
@@ -29,7 +30,7 @@ from . import figures
 from .dataset import write_dataset
 from .guard import refusal
 from .live import LiveView
-from .metrics import metrics
+from .metrics import Metrics
 from .site import Site
 
 _STATIC = Path(__file__).with_name("static")
@@ -161,7 +162,7 @@ class _Api:
 
     def metrics(self, _: _Nothing) -> Response:
         return PlainTextResponse(
-            metrics(self._site, self._live.encoded), media_type="text/plain; version=0.0.4"
+            Metrics(self._site, self._live).text(), media_type="text/plain; version=0.0.4"
         )
 
     def _known(self, asked: _AnySource) -> str | None:
@@ -234,10 +235,7 @@ def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail)
     if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return refusal(
-            400, f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
-        )
+        return refusal(400, first_problem(error))
     return refusal(503 if isinstance(error, OSError | DiskFullError | DamagedStoreError) else 400, str(error))
 
 

@@ -1,8 +1,14 @@
 """Health and today's counts in Prometheus's text format."""
 
-from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from ..reports.tally import tally
+from .live import LiveView
 from .site import Site
 
 # The name after `pestwatch_`, the key in a health report, and the factor to base units.
@@ -22,29 +28,37 @@ _OF_CAMERAS = (
     ("dropped_frames_total", "dropped", 1),
     ("gaps_total", "gaps", 1),
 )
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def metrics(site: Site, frames_encoded: int) -> str:
-    samples: dict[str, list[str]] = defaultdict(list)
+class Metrics(Collector):
+    def __init__(self, site: Site, live: LiveView) -> None:
+        self._site, self._live = site, live
 
-    def add(name: str, value: float | None, labels: dict[str, str], factor: float = 1) -> None:
-        if value is not None:
-            text = ",".join(f'{key}="{label.translate(_ESCAPES)}"' for key, label in labels.items())
-            samples[name].append(f"pestwatch_{name}{{{text}}} {value * factor}\n")
+    def text(self) -> bytes:
+        return generate_latest(self)
 
-    for station in site.stations():
-        where = {"station": station["station"]}
+    def collect(self) -> Iterator[Metric]:
+        stations = self._site.stations()
+        cameras = {
+            (each["station"], camera["name"]): camera for each in stations for camera in each["cameras"]
+        }
         for name, key, factor in _OF_STATIONS:
-            add(name, station[key], where, factor)
-        for camera in station["cameras"]:
-            for name, key, factor in _OF_CAMERAS:
-                add(name, camera[key], {**where, "camera": camera["name"]}, factor)
-    now = site.clock()
-    for row in tally(site.store, start=now, end=now + 0.001).rows():
-        add("insects_today", row["count"] - row["undated"], {"source": row["source"], "class": row["class"]})
-    add("live_frames_encoded_total", frames_encoded, {})
-    return "".join(
-        f"# TYPE pestwatch_{name} {'counter' if name.endswith('_total') else 'gauge'}\n{''.join(lines)}"
-        for name, lines in samples.items()
-    )
+            yield _family(name, ["station"], {(each["station"],): each.get(key) for each in stations}, factor)
+        for name, key, factor in _OF_CAMERAS:
+            values = {where: camera.get(key) for where, camera in cameras.items()}
+            yield _family(name, ["station", "camera"], values, factor)
+        now = self._site.clock()
+        today = tally(self._site.store, start=now, end=now + 0.001).rows()
+        new = {(row["source"], row["class"]): row["count"] - row["undated"] for row in today}
+        yield _family("insects_today", ["source", "class"], new)
+        yield _family("live_frames_encoded_total", [], {(): self._live.encoded})
+
+
+def _family(name: str, labels: list[str], values: Mapping[Any, float | None], factor: float = 1) -> Metric:
+    """What is unknown has no sample."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"pestwatch_{name}", name.replace("_", " "), labels=labels)
+    for where, value in values.items():
+        if value is not None:
+            family.add_metric(where, value * factor)
+    return family

@@ -20,7 +20,7 @@ def serve(site: Site, settings: Dashboard | None = None) -> Iterator[str]:
     """Serves while the block runs, and yields the address."""
     settings = settings or Dashboard()
     config = uvicorn.Config(
-        Guard(application(site), settings.checked_token()),
+        Guard(application(site), settings.checked_token(), site.store),
         lifespan="off",
         ws="none",
         log_config=None,

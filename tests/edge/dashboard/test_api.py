@@ -31,7 +31,12 @@ def source(site, name):
 
 def samples(site):
     families = text_string_to_metric_families(site.http.get("/metrics").text)
-    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    order = "station", "camera", "source", "class"
+    return {
+        (each.name, *(each.labels[key] for key in order if key in each.labels)): each.value
+        for family in families
+        for each in family.samples
+    }
 
 
 def test_today_is_the_sites_day_and_stands_against_the_thresholds(site):

@@ -1,10 +1,12 @@
 import socket
 
+import httpx
 import pytest
 from served import served
 
 from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.edge.dashboard import server
+from pestwatch.edge.dashboard.access import Throttle
 from pestwatch.edge.dashboard.settings import Dashboard
 from pestwatch.edge.dashboard.site import Site
 from pestwatch.edge.store.store import Store
@@ -87,3 +89,52 @@ def test_forms_and_huge_bodies_are_refused_but_a_link_to_the_page_works(tmp_path
         )
         assert site.http.post("/api/card", json={"source": "x" * 10**6}).status_code == 413
         assert site.http.get("/?from=mail", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200
+
+
+def test_guesses_are_throttled_whichever_way_they_come_and_a_session_goes_on(tmp_path):
+    with served(tmp_path, TOKEN) as site, httpx.Client(base_url=site.address, trust_env=False) as guesser:
+        site.http.post("/api/session", json={"token": TOKEN}).raise_for_status()
+
+        def by_header(token):
+            return guesser.get("/healthz", headers={"Authorization": f"Bearer {token}".encode()})
+
+        def by_form(token):
+            return guesser.post("/api/session", json={"token": token})
+
+        assert {by_header("last month's").status_code for _ in range(12)} == {401}
+        assert by_header(TOKEN).status_code == 200
+        assert {(by_header, by_form)[n % 2](f"guess {n}").status_code for n in range(9)} == {401}
+        for answer in (by_header("more"), by_header(TOKEN), by_form(TOKEN)):
+            assert (answer.status_code, 0 < int(answer.headers["retry-after"]) <= 600) == (429, True)
+        assert site.http.get("/api/overview").status_code == 200
+
+
+def test_the_throttle_ends_and_many_addresses_do_not_get_round_it():
+    now = 0
+    throttle = Throttle(lambda: now)
+    throttle.record("the grower", b"right", True)
+    for number in range(100):
+        assert throttle.wait_seconds(f"address {number}") == 0
+        throttle.record(f"address {number}", b"wrong", False)
+    now = 100
+    assert (throttle.wait_seconds("another"), throttle.wait_seconds("the grower")) == (500, 0)
+    now = 600
+    assert throttle.wait_seconds("another") == 0
+
+
+def test_a_session_outlasts_a_restart_but_not_a_sign_out_or_a_new_token(tmp_path):
+    def statuses(token, *cookies):
+        with server.serve(Site(store, "north"), Dashboard(port=0, token=token)) as address:
+            url = f"{address}healthz"
+            return [httpx.get(url, cookies=each, trust_env=False).status_code for each in cookies]
+
+    with served(tmp_path, TOKEN) as site:
+        store = site.store
+        phone, laptop = (dict(site.http.post("/api/session", json={"token": TOKEN}).cookies) for _ in "12")
+        assert site.http.get("/api/session").json() == {"signed_in": True}
+        site.http.delete("/api/session").raise_for_status()
+        assert not site.http.cookies
+        site.http.cookies = laptop  # a copy that was taken before
+        assert site.http.get("/healthz").status_code == 401
+        assert statuses(TOKEN, phone, laptop) == [200, 401]
+        assert statuses("another token", phone) == [401]
