@@ -17,7 +17,15 @@ _COMMANDS = (
     "demo", "detect", "run", "report", "card", "dashboard", "collect",
     "train", "eval", "export", "models", "bench", "doctor",
 )  # fmt: skip
-_TRAINING_PACKAGES = ("torch", "safetensors", "matplotlib", "faster_coco_eval", "onnxruntime")
+_TRAINING_PACKAGES = (
+    "torch",
+    "safetensors",
+    "matplotlib",
+    "faster_coco_eval",
+    "huggingface_hub",
+    "scipy",
+    "onnxruntime",
+)
 
 
 class _Commands(click.Group):
@@ -67,11 +75,15 @@ def main() -> NoReturn:
     except click.Abort:
         _fail("interrupted", 130)
     except PestwatchError as error:
+        for line in error.details:
+            note(line)
         _fail(str(error))
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _TRAINING_PACKAGES:
             raise
-        _fail(f'this needs {error.name}; in the pestwatch folder, run: pip install ".[train]"')
+        from ..edge.core.install import install_command
+
+        _fail(f"this needs {error.name}; run: {install_command('train')}")
     except OSError as error:
         where = f"{os.fsdecode(error.filename2 or error.filename)}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}; check the path, its permissions and the free space")

@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any
 from .core.errors import PestwatchError
 
 if TYPE_CHECKING:
+    from .app.drawing import draw
     from .capture.frame import Gap
     from .core.detections import Detections
     from .detect.detector import Detector
 
-__all__ = ["Detections", "Detector", "Gap", "PestwatchError"]
+__all__ = ["Detections", "Detector", "Gap", "PestwatchError", "draw"]
 
-_HOMES = {"Detections": ".core.detections", "Detector": ".detect.detector", "Gap": ".capture.frame"}
+_HOMES = {
+    "Detections": ".core.detections",
+    "Detector": ".detect.detector",
+    "Gap": ".capture.frame",
+    "draw": ".app.drawing",
+}
 
 
 def __getattr__(name: str) -> Any:

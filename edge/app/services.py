@@ -1,9 +1,10 @@
-"""What runs beside the counting: the dashboard, the MQTT publisher and the webhook."""
+"""What runs beside the counting: the dashboard, the MQTT publisher, and the senders of alerts."""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from ..dashboard.settings import Dashboard
 from ..station.services import site_of
@@ -35,4 +36,9 @@ def services(station: Station, settings: Settings, dashboard: Dashboard | None) 
 
             sender = WebhookSender(store, settings.name, settings.webhook, faults)
             station.spawn("webhook", lambda: sender.run(done))
+        if settings.notify:
+            from ..fleet.notify import notify_senders
+
+            for each in notify_senders(store, settings.name, settings.notify, faults):
+                station.spawn(each.name, partial(each.run, done))
         yield

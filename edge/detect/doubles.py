@@ -14,8 +14,8 @@ def one_box_an_insect(detections: Detections) -> Detections:
         return detections
     xyxy, rank = detections.xyxy, detections.score.argsort().argsort()
     better, worse = overlapping_pairs(xyxy, xyxy)
-    rival = (rank[better] > rank[worse]) & (detections.class_id[better] != detections.class_id[worse])
-    better, worse = better[rival], worse[rival]
+    double = (rank[better] > rank[worse]) & (detections.class_id[better] != detections.class_id[worse])
+    better, worse = better[double], worse[double]
     return detections[
         np.delete(np.arange(len(xyxy)), worse[iou(xyxy[better], xyxy[worse]) > _SAME_INSECT_IOU])
     ]

@@ -1,6 +1,7 @@
 """Stations over drawn cards, run in this process with the dot model."""
 
 import tempfile
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
@@ -9,9 +10,10 @@ import cv2
 import numpy as np
 from dots import card, dot_model
 
-from pestwatch.edge import Detector
+from pestwatch.edge import Detections, Detector
 from pestwatch.edge.app.settings import Settings
 from pestwatch.edge.capture.frame import Frame, Picture
+from pestwatch.edge.engines import Engine
 from pestwatch.edge.reports.tally import tally
 from pestwatch.edge.station.settings import Camera
 from pestwatch.edge.station.station import Station
@@ -35,6 +37,37 @@ def model():
 @cache
 def detector():
     return Detector(model())
+
+
+class Altered(Engine):
+    """The dot model's boxes, after `alter`."""
+
+    name = "altered"
+
+    def __init__(self, model, alter):
+        super().__init__(model)
+        self.alter = alter
+
+    def detect(self, image, layout, _selection, overlapped=False):
+        return list(
+            map(self.alter, detector().engine.detect(image, layout, detector().selection, overlapped))
+        )
+
+
+def altered(alter, **manifest):
+    changed = replace(detector().model, manifest=replace(detector().model.manifest, **manifest))
+    return Detector(changed, Altered(changed, alter))
+
+
+def in_two_minds():
+    """It boxes each dot under two classes."""
+
+    def doubled(found):
+        return Detections.concatenate(
+            [found, replace(found, score=found.score * 0.9, class_id=found.class_id + 1)]
+        )
+
+    return altered(doubled, classes=("dot", "speck"))
 
 
 def scatter(count, seed=0):

@@ -14,7 +14,6 @@ from ...core.arrays import Indices, Size
 from ...core.boxes import centres
 from ...core.detections import Detections
 from ...core.regions import Regions
-from ...detect.doubles import one_box_an_insect
 from ..tables import Points
 from .borders import depth_in
 from .tracker import MIN_SIGHTINGS, Tracker
@@ -57,7 +56,6 @@ class PresentCounter:
 
     def count_photo(self, detections: Detections, size: Size) -> Presence:
         """The count in a picture that has nothing to do with the one before."""
-        detections = one_box_an_insect(detections)
         points = centres(detections.xyxy) @ np.array([1, 1j])
         return self._named(self._tally(points, detections.class_id, size))
 

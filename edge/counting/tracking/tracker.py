@@ -14,7 +14,6 @@ import numpy as np
 
 from ...core.arrays import Floats, Indices, Mask, Size
 from ...core.detections import Detections
-from ...detect.doubles import one_box_an_insect
 from ..assignment import best_pairs, pairs_within
 from ..tables import Points, Table, table_from_text, table_to_text
 from . import motion
@@ -41,8 +40,6 @@ _SIZE_SPREAD = 0.17  # of the logarithm of one insect's size
 class Step:
     """What one frame did. Rows index `Tracker.tracks` as it is after that frame."""
 
-    detections: Detections
-    """The frame's, with one box an insect."""
     rows: Indices
     """The track of each detection."""
     confirmed: Indices
@@ -97,7 +94,6 @@ class Tracker:
         if not self.frames:
             self._scene, seconds = Scene(*size), 0
         self.clock, self._time = self.clock + seconds, time
-        detections = one_box_an_insect(detections)
         scale = (self.canvas[0] / size[0], self.canvas[1] / size[1])
         left, top, right, bottom = (detections.xyxy * (scale * 2)).T
         seen = (left + right + 1j * (top + bottom)) / 2
@@ -121,7 +117,7 @@ class Tracker:
         tracks["history"][rows] |= 1
         tracks["votes"][rows, detections.class_id] += detections.score
         self._scene.learn_frame(seconds, len(strays), tracks["gait"][rows[tracks["confirmed"][rows]]])
-        return Step(detections, rows, confirmed, ended)
+        return Step(rows, confirmed, ended)
 
     def in_view(self) -> Mask:
         """The confirmed tracks that were seen in the last frame, or have only just been missed."""

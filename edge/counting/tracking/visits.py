@@ -69,7 +69,7 @@ class VisitCounter:
 
     def update(self, detections: Detections, time: float, size: Size) -> list[VisitEvent]:
         step = self._tracker.update(detections, time, size)
-        tracks, detections = self._tracker.tracks, step.detections
+        tracks = self._tracker.tracks
         events = self._endings(step.ended)
         for index in step.confirmed.tolist():
             track, box = tracks[step.rows[index]], tuple(detections.xyxy[index].tolist())

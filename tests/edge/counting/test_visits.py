@@ -15,6 +15,7 @@ from pestwatch.edge.counting.tracking.visits import (
     VisitEnded,
     ZoneEntered,
 )
+from pestwatch.edge.detect.doubles import one_box_an_insect
 
 GATE = Line(name="gate", start=(0.5, 0.75), end=(0.5, 0.25))  # x = 500, y from 200 to 600; `in` is rightward
 FLOWER = Zone(name="flower", points=((0.6, 0.25), (0.8, 0.25), (0.8, 0.75), (0.6, 0.75)))  # x from 600 to 800
@@ -112,7 +113,7 @@ def test_the_class_is_voted():
 
 def test_an_insect_boxed_as_two_classes_is_one_visit():
     both = Detections.concatenate([boxes((100, 100), score=0.4), boxes((100.5, 100), class_id=1, score=0.6)])
-    assert [event.class_id for event in play(counter(), [both] * 10)] == [1, 1]
+    assert [event.class_id for event in play(counter(), [one_box_an_insect(both)] * 10)] == [1, 1]
 
 
 def test_a_stay_shorter_than_min_seconds_is_no_visit():

@@ -1,10 +1,15 @@
+import json
+
 import cv2
 import numpy as np
+import PIL.ExifTags
+import PIL.Image
 import pytest
 from dots import DOT, card, dot_model
+from stations import SIZE, in_two_minds, scatter
 from videos import write_video
 
-from pestwatch.edge import Detector, PestwatchError
+from pestwatch.edge import Detector, PestwatchError, draw
 from pestwatch.edge.capture.frame import Gap
 
 
@@ -81,3 +86,48 @@ def test_video_frames_come_in_order(detector, tmp_path):
 def test_an_engine_asked_for_by_name_never_falls_back(dots_onnx):
     with pytest.raises(PestwatchError, match="abacus"):
         Detector(dots_onnx, "abacus")
+
+
+def test_a_result_can_be_indexed_walked_drawn_and_saved(dots_onnx):
+    image = card([(30, 40), (300, 200)])
+    found = Detector(dots_onnx)(image)
+    assert sorted(box.xyxy[0].tolist() for box in found) == [[30, 40, 38, 48], [300, 200, 308, 208]]
+    assert found[0].to_list() + found[-1].to_list() == json.loads(json.dumps(found.to_list()))
+    assert (found.counts(), found[0].labels) == ({"dot": 2}, ["dot"])
+    assert (draw(image, found)[40, 30] != image[40, 30]).any()
+    with pytest.raises(IndexError):
+        found[2]
+
+
+def test_every_form_of_image_gives_the_same_boxes(dots_onnx, tmp_path):
+    detector, image, path = Detector(dots_onnx), card([(30, 40)]), tmp_path / "card.png"
+    cv2.imwrite(str(path), image)
+    sideways = PIL.Image.open(path).transpose(PIL.Image.Transpose.ROTATE_90)
+    sideways.getexif()[PIL.ExifTags.Base.Orientation] = 6
+    forms = [image, path, str(path), PIL.Image.open(path), PIL.Image.open(path).convert("P"), sideways]
+    streamed = [item.detections for item in detector.stream(forms)]
+    for found in (*map(detector, forms), *detector(forms), *streamed):
+        assert found.xyxy.tolist() == [[30, 40, 38, 48]]
+    assert [len(item.detections) for item in detector.stream(image)] == [1]
+    assert [isinstance(item, Gap) for item in detector.stream(["no.jpg", None, path])] == [True, True, False]
+    for wrong in (None, 3, {}, [image, "no.jpg"]):
+        with pytest.raises(PestwatchError):
+            detector(wrong)
+
+
+def test_an_insect_boxed_under_two_classes_is_one():
+    found = in_two_minds()(card(scatter(10), SIZE))
+    assert found.counts() == {"dot": 10, "speck": 0}
+
+
+@pytest.mark.parametrize(
+    ("level", "noise", "mark", "problem"),
+    [(0, 0, None, "too dark"), (8, 6, None, "too dark"), (255, 0, None, "overexposed"), (255, 0, 0, ""),
+     (5, 2, 200, ""), (70, 3, None, "")],
+)  # fmt: skip
+def test_a_picture_that_shows_nothing_is_no_zero(dots_onnx, level, noise, mark, problem):
+    image = np.random.default_rng(0).normal(level, noise, (120, 160, 3)).clip(0, 255).astype(np.uint8)
+    if mark is not None:
+        image[51:57, 61:67] = mark
+    found = Detector(dots_onnx, tile=160)(image)
+    assert found.problem == problem and not (problem and len(found))
