@@ -17,7 +17,7 @@ _LEAKS_SHOWN = 5
 
 
 @click.command()
-@click.argument("recipe", metavar="ARCHITECTURE|RECIPE|CHECKPOINT")
+@click.argument("recipe", default="ranger", metavar="[ARCHITECTURE|RECIPE|CHECKPOINT]")
 @click.option("--data", required=True, metavar="YAML", help="A data YAML, a COCO JSON file or a folder.")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
 @click.option("--epochs", type=click.IntRange(1), metavar="N")
@@ -26,6 +26,7 @@ _LEAKS_SHOWN = 5
 @click.option("--batch", type=click.IntRange(2), metavar="N", help="Images a step, over all devices.")
 @click.option("--seed", type=click.IntRange(0), metavar="N")
 @click.option("--weights", metavar="FILE", help="Start from the weights of this checkpoint that fit.")
+@click.option("--backbone", metavar="NAME|PATH|none", help="ranger's first weights. Default: from the hub.")
 @click.option(
     "--teacher", type=Path, metavar="MODEL", help="Learn from this model: --data may be unlabelled."
 )
@@ -35,7 +36,7 @@ _LEAKS_SHOWN = 5
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Any recipe setting: switches.kan=false."
 )
 def command(recipe: str, data: str, out: Path, device: str, changes: tuple[str, ...], **options: Any) -> None:
-    """Train a detector, or fine-tune one. Run the same command again to resume it."""
+    """Train a detector, by default ranger, or fine-tune one. Run the same command again to resume it."""
     overrides = parse_changes(changes)
 
     from ..models.data.dataset import load_dataset

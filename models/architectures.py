@@ -13,6 +13,7 @@ from .networks.baselines import yolo11, yolo12, yolov8
 from .networks.cantaloupe import cantaloupe
 from .networks.graph import Graph
 from .networks.kma import kma
+from .networks.ranger import Ranger
 from .networks.wsd import wsd
 from .scout.network import scout
 
@@ -30,6 +31,7 @@ ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "kma-three-level": partial(kma, stride4_head=False),
     "wsd": wsd,
     "scout": scout,
+    "ranger": Ranger,
 }
 
 

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..networks.head import Predictions, head_of
+from ..networks.ranger import Ranger
 from ..torch_engine import as_network_input
+from .depthwise import speed_up_depthwise
 from .devices import Team
 from .graphs import GraphedPasses
 from .loss import DetectionLoss
@@ -18,7 +20,7 @@ from .muon import Muon
 from .recipe import Recipe
 from .sources import Batch
 
-RATE_AND_DECAY = {"adamw": (0.002, 0.025), "muon": (0.006, 0.05), "sgd": (0.01, 0.0005)}
+RATE_AND_DECAY = {"adamw": (0.002, 0.025), "muon": (0.003, 0.05), "sgd": (0.01, 0.0005)}
 WARMUP_MOMENTUM = 0.8
 MAX_GRADIENT_NORM = 10
 VALIDATION_GPU_BYTES = 6e9
@@ -37,6 +39,8 @@ class Learner:
         self._synchronised = DistributedDataParallel(network) if team.size > 1 else None
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._averaged, self._live = _float_state(self.average), _float_state(network)
+        if team.device.type == "cpu":
+            speed_up_depthwise(network)
 
         strides = sorted(head_of(network).strides)
         min_side = strides[:2][-1] if recipe.enlarge_small_boxes else 0
@@ -46,9 +50,8 @@ class Learner:
 
         rate, decay = RATE_AND_DECAY[recipe.optimizer]
         self._peak_rate = recipe.learning_rate or rate
-        self._optimizer = _optimizer(
-            network, recipe, decay if recipe.weight_decay is None else recipe.weight_decay
-        )
+        decay = decay if recipe.weight_decay is None else recipe.weight_decay
+        self._optimizer = _optimizer(network, recipe, decay, self._half)
         self._norms = [
             (m, m.momentum) for m in network.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
         ]
@@ -65,7 +68,7 @@ class Learner:
         """Both run from 0 to 1: `progress` over the run, `warmth` over the warm-up."""
         rate = self._peak_rate * rate_factor(self._recipe, progress)
         for group in self._optimizer.param_groups:
-            group["lr"] = (1 - warmth) * group["cold_rate"] + warmth * rate
+            group["lr"] = (1 - warmth) * group["cold_rate"] + warmth * rate * group.get("rate_share", 1)
             if "momentum" in group:
                 group["momentum"] = (1 - warmth) * WARMUP_MOMENTUM + warmth * self._recipe.momentum
         self._images_an_update = round(warmth * (self._recipe.update_batch or 0))
@@ -148,16 +151,23 @@ def _float_state(network: nn.Module) -> list[Tensor]:
     return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
 
 
-def _optimizer(network: nn.Module, recipe: Recipe, decay: float) -> torch.optim.Optimizer:
+def _optimizer(
+    network: nn.Module, recipe: Recipe, decay: float, half: torch.dtype | None
+) -> torch.optim.Optimizer:
     biases = [p for name, p in network.named_parameters() if name.endswith("bias")]
     weights = [p for name, p in network.named_parameters() if not name.endswith("bias")]
+    pretrained = isinstance(network, Ranger) and (recipe.backbone or recipe.weights)
+    slowed = set(network.get_submodule("backbone").parameters() if pretrained else ())
+    kernels = {"weight_decay": decay, "cold_rate": 0}
     settings = [
-        {"params": [p for p in weights if p.ndim > 1], "weight_decay": decay, "cold_rate": 0},
+        {"params": [p for p in weights if p.ndim > 1 and p not in slowed], **kernels},
         {"params": [p for p in weights if p.ndim <= 1], "weight_decay": 0, "cold_rate": 0},
         {"params": biases, "weight_decay": 0, "cold_rate": recipe.warmup_bias_rate},
     ]
+    if backbone := [p for p in weights if p.ndim > 1 and p in slowed]:
+        settings.append({"params": backbone, "rate_share": recipe.backbone_rate, **kernels})
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(settings, momentum=recipe.momentum, nesterov=True, foreach=True)
     if recipe.optimizer == "muon":
-        return Muon(settings, betas=(recipe.momentum, 0.99), foreach=True)
+        return Muon(settings, recipe.momentum, torch.bfloat16 if half is torch.bfloat16 else torch.float32)
     return torch.optim.AdamW(settings, betas=(recipe.momentum, 0.999), fused=True)

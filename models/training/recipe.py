@@ -23,6 +23,7 @@ from ...edge.model.description import is_checkpoint
 from ..architectures import Switch, default_switches
 from ..checkpoint import load_checkpoint
 from ..data.photos import read_text
+from ..networks.pretrained import PUBLISHED_BACKBONE
 from .box_losses import BoxLossName
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -69,6 +70,7 @@ class Recipe(Settings):
     architecture: str
     switches: dict[str, Switch] = {}
     weights: str | None = None  # a checkpoint to start from
+    backbone: str | None = PUBLISHED_BACKBONE  # ranger's first weights: a name on the hub, a file or a folder
 
     size: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 640
     batch: Annotated[int, Field(ge=2)] = 16  # over all devices
@@ -79,9 +81,12 @@ class Recipe(Settings):
     validate_every: PositiveInt = 1
     seed: NonNegativeInt = 0
 
-    optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
-    learning_rate: PositiveFloat | None = None  # 0.002 for AdamW, 0.01 for SGD
-    weight_decay: NonNegativeFloat | None = None  # 0.025 for AdamW, 0.0005 for SGD
+    optimizer: Literal["adamw", "muon", "sgd"] = "muon"
+    learning_rate: PositiveFloat | None = (
+        None  # by default, the optimiser's own: see `learner.RATE_AND_DECAY`
+    )
+    backbone_rate: Share = 0.25  # of `learning_rate`, for the kernels of a backbone that has learnt already
+    weight_decay: NonNegativeFloat | None = None
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.937
     schedule: Literal["linear", "cosine"] = "linear"
     final_rate: Share = 0.01  # of `learning_rate`
@@ -99,6 +104,11 @@ class Recipe(Settings):
     mixed_precision: bool = True
     workers: NonNegativeInt | None = None  # processes that prepare batches; by default, only for a GPU
     cache_gigabytes: NonNegativeFloat = 2
+
+    @field_validator("backbone")
+    @classmethod
+    def _none_in_words(cls, value: str | None) -> str | None:
+        return None if str(value).lower() == "none" else value
 
 
 def load_recipe(name: str, overrides: Mapping[str, Any] = {}) -> Recipe:

@@ -22,6 +22,8 @@ from ..data.dataset import Dataset
 from ..evaluation.average_precision import precision_table
 from ..evaluation.matching import best_thresholds
 from ..evaluation.predictions import candidates, true_boxes
+from ..networks.pretrained import load_published
+from ..networks.ranger import Ranger
 from ..torch_engine import TorchEngine, open_torch_engine
 from .devices import Team
 from .framing import plan_manifest
@@ -64,6 +66,8 @@ class Trainer:
         network = self._design.build()
         if recipe.weights:
             self._start_from(load_checkpoint(recipe.weights), network)
+        elif isinstance(network, Ranger) and recipe.backbone and not state:
+            load_published(network.backbone, recipe.backbone)
         self.learner = Learner(network, recipe, self._team)
         if state:
             self.learner.restore(state)

@@ -92,7 +92,7 @@ def test_a_time_budget_stands_in_for_epochs(dataset, tmp_path):
     trainer = Trainer(recipe(minutes=1, epochs=1, validate_every=50), dataset, tmp_path, clock=lambda: now[0])
     first, second = trainer.epochs(lambda progress: now.append(now.pop() + 15))
     assert first.map50 is None and second.map50 is not None
-    assert second.seconds == 75 and second.learning_rate == pytest.approx(0.002 * 0.01)
+    assert second.seconds == 75 and second.learning_rate == pytest.approx(0.003 * 0.01)
 
 
 def test_patience_stops_the_run_and_keeps_the_best(dataset, tmp_path, monkeypatch):
