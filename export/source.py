@@ -39,7 +39,7 @@ def load_source(path: Path, size: int | None, tile: Tile | None, scale: float | 
         manifest = replace(manifest, size=size)
     manifest = replace(manifest, tile=Framing.choose(model, tile, scale).tile)
     if scale is not None:
-        manifest = replace(manifest, scale=scale, long_side=None)
+        manifest = replace(manifest, scale=scale, long_side=None, insect_side=None)
     return replace(source, model=replace(model, manifest=manifest))
 
 

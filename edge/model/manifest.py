@@ -10,7 +10,7 @@ from ..core.errors import PestwatchError
 
 MANIFEST_KEY = "pestwatch"
 """Where the manifest's JSON lies, in the metadata of an ONNX file or a checkpoint."""
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 DEFAULT_THRESHOLD = 0.25
 
 Tile = int | Literal["auto", "off"]
@@ -39,6 +39,12 @@ class Manifest:
     architecture: str = ""
     origin: str = ""
     licence: str = ""
+    output: str | None = None
+    """The name of an ONNX file's output layout. None in a checkpoint, and in version 1."""
+    insect_side: float | None = None
+    """A typical insect's side in training, in input pixels. Each picture's scale is then chosen to match."""
+    card_only: bool = False
+    """Where a photo shows a sticky card, boxes off the card are dropped."""
 
     def __post_init__(self) -> None:
         if not self.classes or not all(isinstance(name, str) for name in self.classes):
@@ -47,8 +53,9 @@ class Manifest:
             raise ValueError("thresholds must have one value per class")
         if not all(0 <= value <= 1 for value in (*self.thresholds, self.nms_iou)):
             raise ValueError("thresholds and nms_iou must lie between 0 and 1")
-        if not min(self.size, self.stride, self.scale, self.long_side or 1) > 0:
-            raise ValueError("size, stride, scale and long_side must be above 0")
+        optional = (side for side in (self.long_side, self.insect_side) if side is not None)
+        if not min(self.size, self.stride, self.scale, *optional) > 0:
+            raise ValueError("size, stride, scale, long_side and insect_side must be above 0")
 
     @property
     def class_thresholds(self) -> tuple[float, ...]:
@@ -62,7 +69,7 @@ class Manifest:
         try:
             fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
             version = fields.pop("version")
-            if version != MANIFEST_VERSION:
+            if version not in range(1, MANIFEST_VERSION + 1):  # version 2 only added fields
                 raise PestwatchError(f"{file_name} has a manifest of version {version}; upgrade pestwatch")
             return cls(**fields)  # type: ignore[arg-type]
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -5,7 +5,7 @@ from layouts import fixed_output_model
 from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.model.manifest import Manifest
 
-IMAGE = np.zeros((128, 128, 3), np.uint8)
+IMAGE = np.full((128, 128, 3), 114, np.uint8)
 NAMES = {0: "aphid", 1: "thrips"}
 
 
@@ -88,6 +88,6 @@ def test_a_manifest_round_trips_and_a_newer_one_is_refused():
     manifest = Manifest(("粘虫", "b"), tile="auto", long_side=1280, thresholds=(0.3, 0.4), context=64)
     assert Manifest.from_json(manifest.to_json(), "m") == manifest
     with pytest.raises(PestwatchError, match="upgrade"):
-        Manifest.from_json('{"version": 2}', "m")
+        Manifest.from_json('{"version": 3}', "m")
     with pytest.raises(PestwatchError, match="damaged"):
         Manifest.from_json('{"version": 1, "classes": []}', "m")
