@@ -1,1 +1,1 @@
-"""Labelled photos: reading YOLO, COCO and VOC sets, splitting them and describing them."""
+"""Labelled photos: reading YOLO, COCO, VOC and LabelMe sets, splitting them and describing them."""

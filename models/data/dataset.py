@@ -1,35 +1,18 @@
-"""Finds a set's photos and labels from a data YAML, a COCO file or a folder."""
+"""A set's photos and labels, from a data YAML, a COCO file or a folder."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
-
-import yaml
-from pydantic import AliasChoices, BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from pathlib import Path
 
 from ...edge.core.errors import PestwatchError
 from .coco import read_coco
-from .photos import LabelledPhoto, class_name, photos_under, read_lines, read_text
+from .description import Description, read_description
+from .label_files import LabelFiles
+from .layouts import YAML_SUFFIXES, class_list, class_list_in, coco_files_in, places_in, unwrapped, yaml_in
+from .mistakes import Mistakes
+from .photos import IGNORED, LabelledPhoto
 from .splitting import split_by_class
-from .voc import read_voc, xml_under
-from .yolo import read_yolo
-
-FOLDER_NAMES = {"train": ("train",), "val": ("val", "valid"), "test": ("test",)}
-
-
-class Description(BaseModel):
-    """A data YAML. Other tools add keys of their own, which are ignored."""
-
-    path: str | None = None
-    train: str | list[str] | None = None
-    val: str | list[str] | None = Field(
-        default=None, validation_alias=AliasChoices("val", "valid", "validation")
-    )
-    test: str | list[str] | None = None
-    names: list[str] | dict[int, str] | None = None
-    nc: int | None = None
-    split: tuple[PositiveFloat, PositiveFloat, NonNegativeFloat] = (8, 1, 1)
-    ignore: list[str] = []
-    only_boxed: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,126 +37,64 @@ class Dataset:
 
 def load_dataset(path: str | Path, shares: tuple[float, float, float] | None = None) -> Dataset:
     """`shares` holds out more than the usual tenths, of a set that neither has nor asks for a split."""
-    path = Path(path).absolute()
+    path = Path(os.path.abspath(os.path.expanduser(path)))
     if not path.exists():
         raise PestwatchError(f"{path} does not exist; give a data YAML, a COCO JSON file or a folder")
-    if (path / "data.yaml").is_file():
-        path /= "data.yaml"
-    if path.suffix.lower() in (".yaml", ".yml"):
-        description = _describe(path)
-        classes, places = _class_names(description, path), _places_named(description, path)
+    if path.is_dir():
+        path = unwrapped(path)
+        path = yaml_in(path) or path
+    description = read_description(path) if path.suffix.lower() in YAML_SUFFIXES else Description()
+    root = path if path.is_dir() else description.root(path)
+    classes = description.classes(path)
+    if path.is_file() and path.suffix.lower() not in YAML_SUFFIXES:
+        places = {"train": [path]}
     else:
-        listed = path / "classes.txt"
-        description = Description(names=read_lines(listed) if listed.is_file() else None)
-        classes, places = _class_names(description, listed), _places_found(path)
+        places = description.places(path) or places_in(root)
+    if not classes and path.suffix.lower() != ".json" and (listed := class_list_in(root)):
+        classes = Description(names=tuple(class_list(listed))).classes(listed)
 
-    splits: dict[str, list[LabelledPhoto]] = {}
-    found: dict[str, None] = {}
-    for split, locations in places.items():
-        for location in locations:
-            photos, names = _read(location, classes)
-            splits.setdefault(split, []).extend(photos)
-            found |= dict.fromkeys(names)
-    used = {label for photos in splits.values() for photo in photos for label in photo.labels}
-    if unknown := classes and used - set(classes):
-        raise PestwatchError(f"the labels use the class '{min(unknown)}'; add it to the names in {path}")
-    if not used:
-        raise PestwatchError(f"{path} leads to no labelled photos; see docs/training.md for the layouts")
-    classes = classes or list(found | dict.fromkeys(sorted(used)))
-    ignored = {class_name(name) for name in description.ignore}
-    boxed = None if description.only_boxed is None else frozenset(map(class_name, description.only_boxed))
-    if unknown := ignored.union(boxed or ()) - set(classes):
+    splits, classes = _read_places(places, root, classes, path)
+    if unknown := {*description.ignore, *(description.only_boxed or ())} - set(classes):
         raise PestwatchError(f"{path}: there is no class '{min(unknown)}'; use one of: {', '.join(classes)}")
+    only_boxed = None if description.only_boxed is None else frozenset(description.only_boxed)
     for photos in splits.values():
-        photos[:] = [replace(photo.ignoring(ignored), only_boxed=boxed) for photo in photos]
+        photos[:] = [replace(photo.ignoring(description.ignore), only_boxed=only_boxed) for photo in photos]
+    if not any(photo.labels for photos in splits.values() for photo in photos):
+        raise PestwatchError(f"{path} leads to no labelled photos; see docs/datasets.md for the layouts")
 
     made = {}
     if splits.get("train") and not splits.get("val"):
         count = 2 if splits.get("test") else 3
         wider = shares[:count] if shares and "split" not in description.model_fields_set else None
         made = split_by_class(splits["train"], description.split[:count], wider)
-    return Dataset([name for name in classes if name not in ignored], splits | made, tuple(made))
+    classes = [name for name in classes if name not in (IGNORED, *description.ignore)]
+    return Dataset(classes, splits | made, tuple(made))
 
 
-def _describe(file: Path) -> Description:
-    try:
-        # BaseLoader keeps a class called "no" or "007" as it is written.
-        content = yaml.load(read_text(file), yaml.BaseLoader)
-        if not isinstance(content, dict):
-            raise PestwatchError(f"{file} is no data YAML; it needs `train`, `val` and `names`")
-        return Description.model_validate({k: v for k, v in content.items() if v not in ("", "null", "~")})
-    except yaml.YAMLError as error:
-        raise PestwatchError(f"{file}: {' '.join(str(error).split())}; repair the YAML") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise PestwatchError(f"{file}, {first['loc'][0]}: {first['msg']}; correct it") from error
+def _read_places(
+    places: dict[str, list[Path]], root: Path, classes: list[str], path: Path
+) -> tuple[dict[str, list[LabelledPhoto]], list[str]]:
+    """Each split's photos, and the classes: those given, or else those that the labels name."""
+    mistakes = Mistakes()
+    label_files = LabelFiles(classes, mistakes)
+    splits: dict[str, list[LabelledPhoto]] = {split: [] for split in places}
+    listed: list[str] = []
 
+    def read(place: Path) -> Iterator[LabelledPhoto]:
+        coco_files = coco_files_in(place) if place.is_dir() else [place] * (place.suffix.lower() == ".json")
+        for file in coco_files:
+            photos, names = read_coco(file, mistakes)
+            listed.extend(names)
+            yield from photos
+        if not coco_files:
+            yield from label_files.read(place, root)
 
-def _class_names(description: Description, file: Path) -> list[str]:
-    names = description.names or [str(number) for number in range(description.nc or 0)]
-    if isinstance(names, dict):
-        if sorted(names) != list(range(len(names))):
-            raise PestwatchError(f"{file}: the names' numbers have gaps; number them from 0")
-        names = [names[number] for number in range(len(names))]
-    if description.nc not in (None, len(names)):
-        raise PestwatchError(f"{file}: nc is {description.nc}, but there are {len(names)} names; correct one")
-    names = [class_name(name) for name in names]
-    if len(set(names)) < len(names):
-        raise PestwatchError(f"{file}: two classes share a name; rename one")
-    return names
-
-
-def _places_named(description: Description, file: Path) -> dict[str, list[Path]]:
-    # `path` often names a folder on the machine that wrote the YAML, so the YAML's own folder is tried too.
-    roots = [file.parent / _portable(description.path or ""), file.parent]
-    places: dict[str, list[Path]] = {}
-    for split, entries in description.model_dump(include=set(FOLDER_NAMES), exclude_none=True).items():
-        for entry in [entries] if isinstance(entries, str) else entries:
-            # Roboflow writes ../valid/images for a folder that lies beside the YAML.
-            written = _portable(entry)
-            tries = [root / form for root in roots for form in (written.removeprefix("../"), written)]
-            place = next((path for path in tries if path.exists()), None)
-            if place:
-                places.setdefault(split, []).append(place)
-            elif split != "test" and written != "../valid/images":
-                # Roboflow names all three splits, even those that the download lacks.
-                raise PestwatchError(f"{file}: '{entry}' is not found; give `{split}` relative to the YAML")
-    return places
-
-
-def _portable(path: str) -> str:
-    return PureWindowsPath(path).as_posix()
-
-
-def _places_found(path: Path) -> dict[str, list[Path]]:
-    if path.is_file():
-        return {"train": [path]}
-    for pattern in ("ImageSets/Main/{}.txt", "annotations/instances_{}*.json", "{}", "images/{}"):
-        places = {
-            split: [place for name in names for place in sorted(path.glob(pattern.format(name)))]
-            for split, names in FOLDER_NAMES.items()
-        }
-        if any(places.values()):
-            return {split: list(dict.fromkeys(found)) for split, found in places.items()}
-    return {"train": [path]}
-
-
-def _read(place: Path, classes: list[str]) -> tuple[list[LabelledPhoto], list[str]]:
-    """The photos of one folder, list or COCO file, and the classes that such a file lists."""
-    if place.is_file() and place.suffix.lower() == ".json":
-        return read_coco(place)
-    if (place / "_annotations.coco.json").is_file():
-        return read_coco(place / "_annotations.coco.json")
-    if place.parent.parts[-2:] == ("ImageSets", "Main"):
-        photos = read_voc(place.parents[2], only=set(read_lines(place)))
-    elif place.is_dir() and xml_under(place):
-        photos = read_voc(place)
-    elif not classes:
-        raise PestwatchError(
-            f"{place} has no VOC labels and no class names; give a COCO JSON file, or a YAML with `names`"
-        )
-    elif place.is_dir():
-        photos = read_yolo(photos_under(place), classes)
-    else:
-        photos = read_yolo([place.parent / _portable(line) for line in read_lines(place)], classes)
-    return photos, []
+    for split, locations in places.items():
+        for place in locations:
+            with mistakes.noted():
+                splits[split] += read(place)
+    users = {label: photo.path for photos in splits.values() for photo in photos for label in photo.labels}
+    for name in sorted(users.keys() - set(classes)) if classes else ():
+        mistakes.add(f"the labels of {users[name]} use the class '{name}'; add it to the names in {path}")
+    mistakes.raise_any()
+    return splits, classes or list(dict.fromkeys(listed + sorted(users)))

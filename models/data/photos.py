@@ -1,6 +1,6 @@
 """A photo and its boxes, in one upright frame."""
 
-import unicodedata
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge.capture.listing import is_video, list_folder
 from ...edge.capture.photo import read_header
 from ...edge.core.arrays import Boxes, Indices, Mask
 from ...edge.core.boxes import area, intersection
 from ...edge.core.errors import PestwatchError
+from .text import read_text as read_text
 
 # Labelling tools round, and let a box overhang a little. Past this share of a side, it is a mistake.
 OVERHANG = 0.05
@@ -72,7 +72,8 @@ class Sheet:
                 "restore the photo that was labelled, or correct the size and the boxes"
             )
 
-    def add(self, label: str, box: tuple[float, float, float, float], where: str) -> None:
+    def add(self, label: str, box: tuple[float, float, float, float], where: str, degrees: float = 0) -> None:
+        """A box that is turned about its centre becomes the upright one around it."""
         left, top, right, bottom = box
         if not (right > left and bottom > top):
             raise PestwatchError(f"{where}: the box has no width or height; correct or remove it")
@@ -82,6 +83,12 @@ class Sheet:
             raise PestwatchError(
                 f"{where}: the box lies outside the {self.width}x{self.height} photo; correct or remove it"
             )
+        if degrees % 180:
+            cos, sin = (abs(turn(math.radians(degrees))) for turn in (math.cos, math.sin))
+            width, height = right - left, bottom - top
+            wider = (width * cos + height * sin - width) / 2 / self.width
+            taller = (width * sin + height * cos - height) / 2 / self.height
+            shares = shares[0] - wider, shares[1] - taller, shares[2] + wider, shares[3] + taller
         self._boxes.append((label, shares))
 
     def finish(self) -> LabelledPhoto:
@@ -94,23 +101,3 @@ class Sheet:
         xyxy = (corners * self._upright).reshape(-1, 4).astype(np.float32)
         labels = tuple(label for label, _ in boxes)
         return LabelledPhoto(self.path, *self._upright, xyxy, labels).ignoring([IGNORED])
-
-
-def class_name(text: str) -> str:
-    """One spelling, so that a class labelled on two computers does not become two."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def photos_under(folder: Path) -> list[Path]:
-    return [path for path in list_folder(folder) if not is_video(path)]
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise PestwatchError(f"cannot read {path} ({error}); it should be a UTF-8 text file") from error
-
-
-def read_lines(path: Path) -> list[str]:
-    return [line.strip() for line in read_text(path).splitlines() if line.strip()]

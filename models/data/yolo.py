@@ -1,40 +1,36 @@
 """YOLO labels: a text file for each photo, and a box or a polygon on each line."""
 
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 
 from ...edge.core.errors import PestwatchError
-from .photos import LabelledPhoto, Sheet, read_text
+from .mistakes import Mistakes
+from .paths import split_named
+from .photos import Sheet
+from .text import read_text
 
 
-def read_yolo(photos: list[Path], classes: list[str]) -> list[LabelledPhoto]:
-    """A photo with no label file shows no objects."""
-    files = [_label_file(photo) for photo in photos]
-    if photos and not any(file.exists() for file in files):
-        raise PestwatchError(
-            f"no photo in {photos[0].parent} has labels; they belong in files such as {files[0]}"
-        )
-    return [_read_photo(photo, file, classes) for photo, file in zip(photos, files, strict=True)]
+class YoloFile:
+    photo_name = PurePosixPath()  # it gives none
+
+    def __init__(self, path: Path, classes: list[str]) -> None:
+        self.path, self._classes = path, classes
+
+    @staticmethod
+    def holds_labels(path: Path) -> bool:
+        """Empty, or starting with a row of numbers: not a README, a list of photos or the class names."""
+        if path.name == "classes.txt" or split_named(path.stem):
+            return False
+        return bool(re.match(rb"[\s\x80-\xff]*(\Z|\d[\d.]*([ \t]+-?[\d.]+){2})", path.read_bytes()))
+
+    def add_to(self, sheet: Sheet, mistakes: Mistakes) -> None:
+        for number, line in enumerate(read_text(self.path).splitlines(), 1):
+            if line.strip():
+                with mistakes.noted():
+                    _add_line(sheet, line, self._classes, f"{self.path}, line {number}")
 
 
-def _label_file(photo: Path) -> Path:
-    """Under `labels` in place of the last `images` folder, or else beside the photo."""
-    beside = photo.with_suffix(".txt")
-    images = next((folder for folder in photo.parents if folder.name == "images"), None)
-    if images is None:
-        return beside
-    apart = images.with_name("labels") / beside.relative_to(images)
-    return beside if beside.exists() and not apart.exists() else apart
-
-
-def _read_photo(photo: Path, file: Path, classes: list[str]) -> LabelledPhoto:
-    sheet = Sheet(photo)
-    for number, line in enumerate(read_text(file).splitlines() if file.exists() else [], 1):
-        if line.strip():
-            _read_line(line, sheet, classes, f"{file}, line {number}")
-    return sheet.finish()
-
-
-def _read_line(line: str, sheet: Sheet, classes: list[str], where: str) -> None:
+def _add_line(sheet: Sheet, line: str, classes: list[str], where: str) -> None:
     try:
         class_id, *values = map(float, line.split())
     except ValueError as error:

@@ -167,7 +167,7 @@ def test_one_missing_label_file_is_a_negative_but_all_missing_is_a_mistake(tmp_p
         ({"val": "vaild/images"}, "'vaild/images' is not found"),
         ({"val": "../vaild/images"}, "'../vaild/images' is not found"),
         ({"names": None}, "no class names"),
-        ({"split": [1, 0, 1]}, "split: Input should be greater than 0"),
+        ({"split": [1, 0, 1]}, "split.1: Input should be greater than 0"),
     ],
 )
 def test_a_bad_yaml_names_the_cause(fields, cause, tmp_path):
