@@ -1,19 +1,29 @@
 """Choosing a frame's layout from what the model allows, its manifest and the user's flags."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 
 from ..capture.frame import Frame
 from ..capture.pixels import check_pixel_limit
-from ..core.arrays import Image, Size
+from ..core.arrays import Boxes, Floats, Image, Size
+from ..core.boxes import area
 from ..core.errors import PestwatchError
 from ..core.resizing import scaled_size
 from ..model.description import Model
 from ..model.layout import Layout, cheapest_tiles, letterbox, round_up, tiles
 from ..model.manifest import Tile
+from .scaling import Scales
 
 TILE_RANGE = (64, 4096)
+_USUAL_LONG_SIDE = 1280
+
+
+class PictureError(PestwatchError):
+    """One picture's fault, and not the engine's, so a stream can go on."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +53,45 @@ class Framing:
                 )
         return cls(model, tile, scale)
 
-    def layout(self, frame: Size) -> Layout:
+    @property
+    def adapts(self) -> bool:
+        """Whether the scale is chosen from each picture's insects."""
+        return self.tile != "off" and self.scale is None and self.model.manifest.insect_side is not None
+
+    def photo_scales(self, frame: Size, card_share: float | None) -> Scales:
+        if self.adapts:
+            return Scales.of_photo(frame, card_share, self._long_side)
+        return self.video_scales(frame)
+
+    def video_scales(self, frame: Size) -> Scales:
+        if self.adapts:
+            return Scales.of_video(frame, self._long_side)
+        manifest = self.model.manifest
+        trained_scale = manifest.long_side / max(frame) if manifest.long_side else manifest.scale
+        return Scales(self.scale or trained_scale, range(1))
+
+    def labelled_layout(self, frame: Size, xyxy: Boxes) -> Layout:
+        """For training: the layout that a photo would get, were all its insects found."""
+        scales, side = self.photo_scales(frame, None), self.model.manifest.insect_side
+        if not (self.adapts and side and len(xyxy)):
+            return self.layout(frame, scales.usual)
+        wanted = side / float(np.median(np.sqrt(area(xyxy))))
+        return self.layout(frame, min(max(wanted, scales.at(scales.steps[0])), scales.at(scales.steps[-1])))
+
+    @property
+    def _long_side(self) -> int:
+        return self.model.manifest.long_side or _USUAL_LONG_SIDE
+
+    def layout(self, frame: Size, scale: float | None = None) -> Layout:
+        """At the given scale, or else at the one that a frame gets before its insects are known."""
         manifest, fixed_shape = self.model.manifest, self.model.fixed_shape
         if self.tile == "off":
             if fixed_shape:
                 return letterbox(frame, fixed_shape)
             return letterbox(frame, (manifest.size, manifest.size), manifest.stride)
-        trained_scale = manifest.long_side / max(frame) if manifest.long_side else manifest.scale
-        scaled = scaled_size(frame, self.scale or trained_scale)
-        check_pixel_limit("the scaled frame", *scaled)
+        scaled = scaled_size(frame, scale or self.video_scales(frame).usual)
+        with _blaming_the_picture():
+            check_pixel_limit("the scaled frame", *scaled)
         if fixed_shape:
             return tiles(scaled, fixed_shape, manifest.stride)
         if self.tile == "auto":
@@ -62,15 +102,54 @@ class Framing:
     def pixels(self, frame: Frame, layout: Layout) -> Image:
         """The image that an engine resizes and cuts."""
         if not frame.is_photo and (self.tile == "off" or 2 * layout.scaled[0] >= frame.size[0]):
-            return frame.picture.render(layout.scaled)
+            return _render(frame, layout.scaled)
         if self.tile == "off":
             # From full size, as the photos that such a model was trained on, and as Ultralytics does.
-            return frame.picture.render(frame.size)
+            return _render(frame, frame.size)
         width, height = layout.scaled
-        image = frame.picture.render((2 * width, 2 * height))
-        # Bilinear resizing by more than two skips pixels, and with them legs and wings.
-        while image.shape[1] > 2 * width and image.shape[0] > 2 * height:
-            image = cv2.resize(
-                image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA
-            )
-        return image
+        return _halved(_render(frame, (2 * width, 2 * height)), (width + 1, height + 1))
+
+
+class Pixels:
+    """A picture that may be looked at more than once, and is decoded again only for more detail."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._image: Image | None = None
+
+    def at(self, scale: float) -> Image:
+        """The whole picture, with enough detail for that scale."""
+        wanted = scaled_size(self._frame.size, min(scale, 1))
+        if self._image is None or self._image.shape[1] < wanted[0]:
+            self._image = _render(self._frame, wanted)
+        return self._image
+
+    def part(self, scale: float, extent: Boxes | None) -> tuple[Image, Floats, Size]:
+        """An image to resize to that scale, with its corner and size in the frame. `extent` is in shares."""
+        image, corner, size = self.at(scale), np.zeros(2), self._frame.size
+        if extent is not None:
+            rendered = np.array(image.shape[1::-1])
+            left, top, right, bottom = np.round(extent * np.tile(rendered, 2)).astype(int).tolist()
+            image, factor = image[top:bottom, left:right], size / rendered
+            corner, size = (left, top) * factor, scaled_size((right - left, bottom - top), float(factor[0]))
+        return np.ascontiguousarray(_halved(image, scaled_size(size, scale))), corner, size
+
+
+def _halved(image: Image, at_least: Size) -> Image:
+    """Bilinear resizing by more than two skips pixels, and with them legs and wings."""
+    while image.shape[1] >= 2 * at_least[0] and image.shape[0] >= 2 * at_least[1]:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA)
+    return image
+
+
+def _render(frame: Frame, at_least: Size) -> Image:
+    with _blaming_the_picture():
+        return frame.picture.render(at_least)
+
+
+@contextmanager
+def _blaming_the_picture() -> Iterator[None]:
+    try:
+        yield
+    except PestwatchError as error:
+        raise PictureError(str(error)) from error

@@ -1,0 +1,100 @@
+"""The one path from a picture to its insects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..capture.frame import Frame
+from ..core.arrays import Floats, Image, Size
+from ..core.boxes import area, centres
+from ..core.detections import Detections
+from ..engines import Engine
+from ..model.decode import Selection
+from ..model.description import Model
+from ..model.layout import Layout
+from .card import find_cards
+from .doubles import one_box_an_insect
+from .framing import Framing, Pixels
+from .quality import picture_problem
+from .scaling import Scales
+from .seams import join_tiles
+
+_MOST_LOOKS = 3
+
+
+@dataclass(frozen=True)
+class Look:
+    insects: Detections
+    step: int | None = None
+    """Of the scale that they were found at, for the source to keep."""
+
+
+class Finder:
+    """A model on an engine. `Detector` builds one from a user's settings, and streams sources through it."""
+
+    model: Model
+    framing: Framing
+    selection: Selection
+    engine: Engine
+    _dimmest_median = 0
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.manifest.classes
+
+    def look(self, frame: Frame, held: int | None = None, overlapped: bool = False) -> Look:
+        """At one picture, on its own or from the step of scale that its source holds."""
+        manifest = self.model.manifest
+        if self.framing.tile != "off" and (self.framing.adapts or manifest.card_only):
+            return self._look_closely(frame, held, overlapped)
+        layout = self.framing.layout(frame.size)
+        image = self.framing.pixels(frame, layout)
+        return Look(self.insects(self.boxes(image, layout, overlapped), image, layout, frame.size))
+
+    def boxes(self, image: Image, layout: Layout, overlapped: bool = False) -> Detections:
+        """In scaled pixels."""
+        return join_tiles(self.engine.detect(image, layout, self.selection, overlapped), layout)
+
+    def insects(self, boxes: Detections, image: Image, layout: Layout, size: Size) -> Detections:
+        """What every count starts from: in pixels of `size`, one box an insect, and none in the dark."""
+        limits = np.array(size * 2, np.float32)
+        xyxy = boxes.xyxy * (limits / np.array(layout.scaled * 2, np.float32))
+        xyxy = np.minimum(np.maximum(xyxy, 0), limits)
+        problem = picture_problem(image, len(boxes) > 0, self._dimmest_median)
+        found = Detections(xyxy, boxes.score, boxes.class_id, boxes.truncated, self.classes, problem)
+        found = found[:0] if problem else found[area(xyxy) > 0]  # a box in the padding is no insect
+        return found if self.selection.every_class else one_box_an_insect(found)
+
+    def better_step(self, scales: Scales, step: int, insects: Detections, is_held: bool) -> int | None:
+        """Going by the insects found at `step`; None if there are none to go by."""
+        learnt_side, sides = self.model.manifest.insect_side, self._counted_sides(insects) * scales.at(step)
+        return scales.better(step, sides, learnt_side, is_held) if learnt_side and len(sides) else None
+
+    def _counted_sides(self, insects: Detections) -> Floats:
+        """By the model's own thresholds, so that a lower one changes no scale."""
+        thresholds = np.array(self.model.manifest.class_thresholds)
+        return np.sqrt(area(insects.xyxy[insects.score > thresholds[insects.class_id]]))
+
+    def _look_closely(self, frame: Frame, held: int | None, overlapped: bool) -> Look:
+        """At the card alone, and again at another scale if its insects prove too small or too large."""
+        pixels, framing = Pixels(frame), self.framing
+        overview = pixels.at(framing.photo_scales(frame.size, None).at(max(held or 0, 0)))
+        cards = find_cards(overview) if self.model.manifest.card_only else None
+        scales = framing.photo_scales(frame.size, cards.share if cards else None)
+        step, tried = held or 0, set()
+        while True:
+            image, corner, size = pixels.part(scales.at(step), cards.extent if cards else None)
+            layout = framing.layout(size, scales.at(step))
+            found = self.insects(self.boxes(image, layout, overlapped), image, layout, size)
+            found = found.with_boxes(found.xyxy + np.tile(corner, 2))
+            if cards:
+                found = found[cards.hold(centres(found.xyxy) / frame.size)]
+            tried.add(scales.nearest(step))
+            better = self.better_step(scales, step, found, step == held)
+            if better is None:
+                return Look(found, held)
+            if scales.nearest(better) in tried or len(tried) == _MOST_LOOKS:
+                return Look(found, step)
+            step = better
