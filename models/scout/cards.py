@@ -1,6 +1,10 @@
 """Endless training pictures of sticky cards, made from a few labelled photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -16,80 +20,151 @@ from ..training.recipe import Recipe
 from . import clutter
 from .cutouts import Cutout, cut_out, paste
 
-# Each kind of clutter, and how often it is drawn.
-_UNDER_INSECTS = (
+T = TypeVar("T")
+Clutter = tuple[tuple[Callable[[Floats, Generator], None], float], ...]
+"""Each kind of clutter, and how often it is drawn."""
+
+_ON_REAL_CARDS: Clutter = (
     (clutter.handwriting, 0.3),
-    (clutter.print_marks, 0.04),
+    (clutter.print_marks, 0.05),
     (clutter.grid, 0.08),
-    (clutter.specks, 0.2),
+    (clutter.specks, 0.15),
 )
-_OVER_INSECTS = ((clutter.droplets, 0.08), (clutter.glare, 0.06))
-_OTHER_CARDS = (
-    (225, 130, 40),
-    (235, 170, 90),
-    (235, 235, 235),
-    (200, 215, 220),
-    (30, 215, 245),
-    (60, 190, 235),
+_ON_DRAWN_BOARDS: Clutter = (
+    (clutter.grid, 0.65),
+    (clutter.handwriting, 0.2),
+    (clutter.print_marks, 0.25),
+    (clutter.dust, 0.6),
+    (clutter.perforations, 0.1),
 )
+_OVER_INSECTS: Clutter = ((clutter.droplets, 0.06), (clutter.glare, 0.06))
+_WHITES = ((235, 235, 235), (200, 215, 220), (215, 205, 195), (180, 185, 185))
+_OTHER_CARDS = (*_WHITES, *_WHITES, (225, 130, 40), (235, 170, 90), (30, 215, 245), (60, 190, 235))
+_BODY_COLOURS = ((15, 15, 18), (30, 32, 38), (20, 35, 60), (25, 60, 105), (45, 90, 130), (70, 75, 80))
+
 _SAMPLES_AN_EPOCH = 3200
-_SETTLING_FROM = 0.6  # of the run; from then on, samples are nearer to the real photos
-_MIN_VISIBLE = 0.6  # of a box; the labels leave out most insects that the photo's edge cuts
+_DRAWN_BOARDS = 0.22  # of the samples
+_LIGHT_ON_DARK = 0.2  # of the drawn boards, and a quarter as many of the real cards
+_ON_AN_INSECT = 0.85  # of the real pieces; the rest fall anywhere, and teach what lies around a card
+_SETTLING_FROM = 0.7  # of the run; from then on, samples are nearer to the real photos
+_MIN_VISIBLE = 0.5  # of a box; the labels leave out most insects that the photo's edge cuts
+_CROWDED = 3  # real insects in a piece that needs no more
+
+
+@dataclass
+class _Scene:
+    canvas: Floats
+    boxes: list[Floats] = field(default_factory=list)
+    class_ids: list[int] = field(default_factory=list)
+
+    def add_clutter(self, kinds: Clutter, rng: Generator, share: float = 1) -> None:
+        for draw, chance in kinds:
+            if rng.random() < share * chance:
+                draw(self.canvas, rng)
+
+
+@dataclass(frozen=True)
+class _Folder:
+    """Photos of one kind, and what was lifted from them."""
+
+    photos: list[Sample]
+    insects: list[Cutout]
+    debris: list[Cutout]
+
+    @cached_property
+    def has_pale_insects(self) -> bool:
+        return sum(insect.is_dark for insect in self.insects) < 0.15 * len(self.insects)
 
 
 class CardSource:
-    """Cuts a piece of a real card, pastes insects and clutter on it, and changes its colour and light."""
+    """Pieces of real cards, and drawn boards, with insects and clutter pasted on, in any colour and light.
+
+    A folder of photos is drawn from by a root of its insects' number, so that a small one is not drowned.
+    """
 
     def __init__(self, labelled: Sequence[LabelledPhoto], manifest: Manifest, recipe: Recipe) -> None:
         scaled = ScaledPhotos(labelled, manifest, recipe.cache_gigabytes)
-        photos = [scaled[index] for index in range(len(labelled))]
-        self._photos, self._size = photos, recipe.size
-        cutouts = [
-            cutout for photo in photos for cutout in cut_out(photo.image, photo.xyxy, photo.class_id.tolist())
-        ]
-        self._insects = [cutout for cutout in cutouts if cutout.class_id >= 0]
-        self._debris = [cutout for cutout in cutouts if cutout.class_id < 0]
+        folders: dict[Path, _Folder] = {}
+        for index, original in enumerate(labelled):
+            photo, folder = scaled[index], folders.setdefault(original.path.parent, _Folder([], [], []))
+            folder.photos.append(photo)
+            for cutout in cut_out(photo.image, photo.xyxy, photo.class_id.tolist()):
+                (folder.insects if cutout.class_id >= 0 else folder.debris).append(cutout)
+        self._folders, self._size = list(folders.values()), recipe.size
+        weights = np.power([1 + len(folder.insects) for folder in self._folders], 0.45)
+        self._shares = weights / weights.sum()
+        self._dark_insects = [one for folder in self._folders for one in folder.insects if one.is_dark]
 
     def __len__(self) -> int:
         return _SAMPLES_AN_EPOCH
 
     def sample(self, index: int, rng: Generator, progress: float) -> Sample:
-        # Mostly near the labels' scale, since size is much of what tells a speck from an insect.
-        spread, wide = (0.2, 0.25) if progress < _SETTLING_FROM else (0.1, 0.12)
-        zoom = float(np.exp(rng.uniform(-0.8, 0.9) if rng.random() < wide else rng.normal(0, spread)))
-        piece = self._piece(self._photos[rng.integers(len(self._photos))], zoom, rng)
-        canvas, boxes, class_ids = piece.image.astype(np.float32), list(piece.xyxy), piece.class_id.tolist()
-        for draw, chance in _UNDER_INSECTS:
-            if rng.random() < chance:
-                draw(canvas, rng)
-
-        crowding = rng.choice((0, 0.5, 1.2, 3), p=(0.12, 0.28, 0.4, 0.2)) * (self._size / 256 / zoom) ** 2
-        crowding *= 1 if progress < _SETTLING_FROM else 0.6
-        lamp = rng.normal(0, 0.5, 2) if rng.random() < 0.25 else None
-        for pool, mean in ((self._debris, 12 * rng.random()), (self._insects, min(5 * crowding, 40))):
-            for _ in range(rng.poisson(mean) if pool else 0):
-                cutout = pool[rng.integers(len(pool))]
-                self._add(canvas, cutout, zoom, lamp, boxes, class_ids, rng)
-
-        for draw, chance in _OVER_INSECTS:
-            if rng.random() < chance:
-                draw(canvas, rng)
-        if rng.random() < 0.15:
-            canvas = _on_another_card(canvas, rng)
-        xyxy = np.array(boxes, np.float32).reshape(-1, 4)
+        settling, drawn = progress >= _SETTLING_FROM, self._dark_insects and rng.random() < _DRAWN_BOARDS
+        scene = self._drawn_board(rng) if drawn else self._real_card(settling, rng)
+        scene.add_clutter(_OVER_INSECTS, rng)
+        xyxy = np.array(scene.boxes, np.float32).reshape(-1, 4)
         clipped = xyxy.clip(0, self._size)
-        visible = (area(clipped) > _MIN_VISIBLE * area(xyxy)) & (sides(clipped).min(axis=1) > 3)
-        if rng.random() < 0.06:
+        visible = (area(clipped) > _MIN_VISIBLE * area(xyxy)) & (sides(clipped).min(axis=1) > 2)
+        if rng.random() < 0.05:
             x, y = centres(clipped).astype(int).clip(0, self._size - 1).T
-            visible &= ~clutter.surroundings(canvas, rng)[y, x]
-        return Sample(_photograph(canvas, rng), clipped[visible], np.array(class_ids, np.int64)[visible])
+            visible &= ~clutter.surroundings(scene.canvas, rng)[y, x]
+        image = _photograph(scene.canvas, rng, 0.6 if settling else 1)
+        return Sample(image, clipped[visible], np.array(scene.class_ids, np.int64)[visible])
+
+    def _real_card(self, settling: bool, rng: Generator) -> _Scene:
+        # Mostly near the labels' scale, since size is much of what tells a speck from an insect.
+        spread, wide = (0.15, 0.15) if settling else (0.2, 0.25)
+        zoom = float(np.exp(rng.uniform(-0.8, 0.9) if rng.random() < wide else rng.normal(0, spread)))
+        folder = self._folders[rng.choice(len(self._folders), p=self._shares)]
+        piece = self._piece(_any(folder.photos, rng), zoom, rng)
+        scene = _Scene(piece.image.astype(np.float32), list(piece.xyxy), piece.class_id.tolist())
+        sparse = len(scene.boxes) < _CROWDED
+        scene.add_clutter(_ON_REAL_CARDS, rng, 1 if sparse else 0.3)
+        if scene.boxes and (sparse or rng.random() < 0.3):  # a piece with no insect may be no card
+            count = rng.choice((0, 2, 5, 10)) * (self._size / 256 / zoom) ** 2
+            for _ in range(rng.poisson(4 * rng.random()) if folder.debris else 0):
+                self._add(scene, _any(folder.debris, rng), zoom, rng)
+            for _ in range(rng.poisson(min(count, 25))):
+                if pool := folder.insects if rng.random() < 0.7 else self._dark_insects:
+                    self._add(scene, _any(pool, rng), zoom, rng)
+        if not folder.has_pale_insects:
+            look = rng.random()
+            if look < _LIGHT_ON_DARK / 4:
+                scene.canvas = _light_on_dark(scene.canvas, rng)
+            elif look < 0.2:
+                scene.canvas = _on_another_card(scene.canvas, rng)
+        return scene
+
+    def _drawn_board(self, rng: Generator) -> _Scene:
+        """A clean glue board or liner, on which even a speck of an insect counts."""
+        size = self._size
+        zoom = float(np.exp(rng.uniform(*((-0.9, -0.1), (-0.2, 0.5), (0.3, 1.4))[rng.integers(3)])))
+        light = 1 + rng.uniform(0, 0.08) * clutter.smooth_noise(size, int(rng.integers(2, 6)), rng)
+        light += rng.uniform(0, 0.03) * clutter.smooth_noise(size, int(rng.integers(12, 100)), rng)
+        colour = np.array(_any(_OTHER_CARDS, rng)) * rng.uniform(0.7, 1.05)
+        scene = _Scene(cv2.merge([light * float(level) for level in colour]))
+        scene.add_clutter(_ON_DRAWN_BOARDS, rng)
+        lamp = rng.normal(0, 0.3, 2) if rng.random() < 0.25 else None
+        species = np.array(_any(_BODY_COLOURS, rng), np.float32)
+        for _ in range(rng.poisson(min(rng.choice((1, 5, 10, 18)) * (size / 256) ** 2 / zoom**1.5, 24))):
+            body = species if rng.random() < 0.7 else np.array(_any(_BODY_COLOURS, rng), np.float32)
+            insect = _any(self._dark_insects, rng)
+            self._add(scene, insect, zoom, rng, lamp, body * np.float32(rng.uniform(0.6, 1.2)))
+        if 0.6 < zoom < 1.6 and rng.random() < 0.55:  # as the detector enlarges a board of tiny insects
+            scene.canvas = _enlarged_from_less(scene.canvas, rng.uniform(1.5, 3) * zoom)
+        if rng.random() < _LIGHT_ON_DARK:
+            scene.canvas = _light_on_dark(scene.canvas, rng)
+        return scene
 
     def _piece(self, photo: Sample, zoom: float, rng: Generator) -> Sample:
         """A square of the photo, turned only by right angles, so that its boxes stay tight."""
         extent = np.array(photo.image.shape[1::-1])
         wanted = self._size / zoom * np.exp(rng.normal(0, 0.06, 2))
         window = np.minimum(wanted, extent).astype(int)
-        corner = np.clip(rng.uniform(-0.3 * window, extent - 0.7 * window), 0, extent - window).astype(int)
+        corner = rng.uniform(-0.3 * window, extent - 0.7 * window)
+        if len(photo.xyxy) and rng.random() < _ON_AN_INSECT:
+            corner = centres(photo.xyxy[rng.integers(len(photo.xyxy))]) - rng.uniform(0.05, 0.95, 2) * window
+        corner = np.clip(corner, 0, extent - window).astype(int)
         part = photo.image[corner[1] : corner[1] + window[1], corner[0] : corner[0] + window[0]]
         image = cv2.resize(part, (self._size, self._size))
         xyxy = (photo.xyxy - np.tile(corner, 2)) * np.tile(self._size / window, 2)
@@ -104,14 +179,14 @@ class CardSource:
 
     def _add(
         self,
-        canvas: Floats,
+        scene: _Scene,
         cutout: Cutout,
         zoom: float,
-        lamp: Floats | None,
-        boxes: list[Floats],
-        ids: list[int],
         rng: Generator,
+        lamp: Floats | None = None,
+        body_colour: Floats | None = None,
     ) -> None:
+        canvas, boxes = scene.canvas, scene.boxes
         zoom *= np.exp(rng.normal(0, 0.1))
         reach = zoom * np.abs(cutout.outline).max()
         centre = rng.uniform(0, self._size, 2)
@@ -126,10 +201,30 @@ class CardSource:
         x, y = centre.astype(int).clip(0, self._size - 1)
         if canvas[y, x, 1] < 0.6 * canvas[::32, ::32, 1].mean():  # on ink, it would be a box around nothing
             return
-        box = paste(canvas, cutout, centre, zoom, rng, lamp)
+        if not cutout.is_dark and canvas[y, x, 0] > 130:  # and so would a pale one on white
+            return
+        box = paste(canvas, cutout, centre, zoom, rng, lamp, body_colour)
         if cutout.class_id >= 0:
             boxes.append(box)
-            ids.append(cutout.class_id)
+            scene.class_ids.append(cutout.class_id)
+
+
+def _any(choices: Sequence[T], rng: Generator) -> T:
+    return choices[rng.integers(len(choices))]
+
+
+def _light_on_dark(canvas: Floats, rng: Generator) -> Floats:
+    """As under infrared lamps in an arena, or in a flash at night."""
+    brightness: Floats = cv2.cvtColor(canvas, cv2.COLOR_BGR2GRAY)
+    darkness = np.maximum(1 - brightness / float(np.quantile(brightness[::8, ::8], 0.7) + 1), -0.03)
+    grey = rng.uniform(5, 60) + rng.uniform(130, 300) * darkness
+    return cv2.merge([grey * float(tint) for tint in np.exp(rng.normal(0, 0.05, 3))])
+
+
+def _enlarged_from_less(canvas: Floats, factor: float) -> Floats:
+    side = round(len(canvas) / factor)
+    smooth = cv2.GaussianBlur(canvas, (0, 0), 0.3 * factor)
+    return cv2.resize(cv2.resize(smooth, (side, side)), canvas.shape[:2])
 
 
 def _on_another_card(canvas: Floats, rng: Generator) -> Floats:
@@ -143,23 +238,25 @@ def _on_another_card(canvas: Floats, rng: Generator) -> Floats:
     )
 
 
-def _photograph(canvas: Floats, rng: Generator) -> Image:
+def _photograph(canvas: Floats, rng: Generator, strength: float) -> Image:
     """Shadows, exposure, white balance, haze, focus, sensor noise and compression."""
     size = len(canvas)
     if rng.random() < 0.2:
         shadow = np.tanh(clutter.smooth_noise(size, int(rng.integers(2, 5)), rng) * rng.uniform(1, 8))
         canvas *= cv2.merge([1 + rng.uniform(0.05, 0.35) * shadow] * 3)
-    gain = np.exp(rng.normal(0, 0.22) + rng.normal(0, 0.09, 3))
-    haze = rng.uniform(0, 0.65) if rng.random() < 0.25 else 0.0
+    gain = np.exp(strength * (rng.normal(-0.05, 0.2) + rng.normal(0, 0.09, 3)))
+    haze = rng.uniform(0, 0.55) if rng.random() < 0.2 * strength else 0.0
     mixing = np.eye(3) + rng.uniform(-0.25, 0.35) * (1 / 3 - np.eye(3))
     veil = haze * (np.array(cv2.mean(canvas)[:3]) * 0.8 + rng.uniform(0, 50))
     canvas = cv2.transform(canvas, np.column_stack([(1 - haze) * mixing, veil]) * gain[:, None])
     focus = rng.random()
-    if focus < 0.3:
-        canvas = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.4, 1.3))
-    elif focus < 0.42:
+    if focus < 0.12:
+        canvas = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.4, 1.2))
+    elif focus < 0.26:
+        canvas = _enlarged_from_less(canvas, rng.uniform(1.3, 2.2))
+    elif focus < 0.34:
         canvas = cv2.addWeighted(canvas, 1.7, cv2.GaussianBlur(canvas, (0, 0), 1.2), -0.7, 0)
-    if rng.random() < 0.3:
+    if rng.random() < 0.25:
         canvas = canvas + cv2.merge([rng.uniform(1, 6) * clutter.smooth_noise(size, size // 2, rng)] * 3)
     image = cv2.convertScaleAbs(cv2.max(canvas, np.zeros_like(canvas)))
     if rng.random() < 0.25:

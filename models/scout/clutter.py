@@ -8,7 +8,14 @@ from numpy.random import Generator
 
 from ...edge.core.arrays import Floats, Mask
 
-_INKS = ((0.12, 0.12, 0.12), (0.2, 0.2, 0.25), (0.35, 0.55, 0.85), (0.15, 0.2, 0.8), (0.8, 0.3, 0.15))
+_INKS = (
+    (0.12, 0.12, 0.12),
+    (0.2, 0.2, 0.25),
+    (0.35, 0.55, 0.85),
+    (0.15, 0.2, 0.8),
+    (0.8, 0.3, 0.15),
+    (0.3, 0.55, 0.15),
+)
 _SUBPIXEL_BITS = 3
 
 
@@ -39,22 +46,56 @@ def print_marks(canvas: Floats, rng: Generator) -> None:
     ink = np.zeros(canvas.shape[:2], np.uint8)
     text = "".join(rng.choice(list(string.ascii_letters + 3 * string.digits + ":.-/"), rng.integers(1, 10)))
     x, y = rng.integers(0, len(canvas), 2).tolist()
-    height = rng.uniform(0.5, 3)
+    height = np.exp(rng.uniform(-1, 1.1))
     cv2.putText(
-        ink, text, (x - 60, y), int(rng.integers(8)), height, 255, int(rng.integers(1, 4)), cv2.LINE_AA
+        ink,
+        text,
+        (x - 30, y),
+        int(rng.integers(8)),
+        height,
+        255,
+        int(1 + height * rng.uniform(0, 3)),
+        cv2.LINE_AA,
     )
     _apply_ink(canvas, np.rot90(ink, int(rng.integers(4))), rng)
 
 
 def grid(canvas: Floats, rng: Generator) -> None:
+    """Ruled squares, solid or dashed."""
     size = len(canvas)
     ink = np.zeros((size, size), np.uint8)
-    pitch, pen, angle = rng.uniform(60, 260), rng.uniform(1, 5), rng.normal(0, 0.1)
+    pitch, pen = np.exp(rng.uniform(np.log(35), np.log(300))), np.exp(rng.uniform(0, 1.9))
+    pen = min(pen, pitch / 12)
+    angle = rng.normal(0, 0.05) if rng.random() < 0.7 else rng.uniform(0, np.pi)
+    dash = pen * rng.uniform(3, 9) + 4 if rng.random() < 0.25 else 4.0 * size
+    starts = np.arange(-size, size, dash)
+    spans = np.column_stack([starts, starts + dash * rng.uniform(0.5, 0.75)])[..., None]
     for direction in (angle, angle + np.pi / 2):
         along = np.array([np.cos(direction), np.sin(direction)])
-        for offset in np.arange(-size, size, pitch) + rng.uniform(0, pitch):
-            _stroke(ink, size / 2 + offset * along[::-1] * (1, -1) + np.outer((-size, size), along), pen)
-    _apply_ink(canvas, ink, rng)
+        for offset in np.arange(-0.75 * size, 0.75 * size, pitch) + rng.uniform(0, pitch):
+            _stroke(ink, size / 2 + offset * along[::-1] * (1, -1) + spans * along, pen)
+    _apply_ink(canvas, ink, rng, (0.25, 1))
+
+
+def perforations(canvas: Floats, rng: Generator) -> None:
+    """Rows of like holes or studs, as in a vent, a mesh or an arena's floor."""
+    ink = np.zeros(canvas.shape[:2], np.uint8)
+    pitch, corner = rng.uniform(8, 40), rng.uniform(-0.2, 0.7, 2) * len(canvas)
+    holes = corner + pitch * np.indices(rng.integers(3, 12, 2).tolist()).reshape(2, -1, 1).transpose(1, 2, 0)
+    _stroke(ink, np.repeat(holes, 2, axis=1), pitch * rng.uniform(0.2, 0.65))
+    _apply_ink(canvas, ink, rng, (0.15, 1))
+
+
+def dust(canvas: Floats, rng: Generator) -> None:
+    """Faint grains, hairs and scratches: all that a clean board has."""
+    size = len(canvas)
+    ink = np.zeros((size, size), np.uint8)
+    grains = rng.uniform(0, size, (rng.integers(2, 25), 1, 2))
+    _stroke(ink, grains + rng.normal(0, 0.6, (len(grains), 2, 2)), 1)
+    for _ in range(rng.integers(5)):
+        steps = rng.normal(0, np.exp(rng.uniform(1.2, 3.5)), (5, 2))
+        _stroke(ink, _curve(rng.uniform(0, size, 2) + steps.cumsum(axis=0)), rng.uniform(1, 2))
+    _apply_ink(canvas, ink, rng, (0.2, 0.8))
 
 
 def specks(canvas: Floats, rng: Generator) -> None:
@@ -90,7 +131,7 @@ def glare(canvas: Floats, rng: Generator) -> None:
     sheen = smooth_noise(size, 3, rng) + rng.uniform(0.1, 0.7) * smooth_noise(
         size, int(rng.integers(20, 90)), rng
     )
-    canvas += (255 - canvas) * np.clip(sheen - 0.7, 0, rng.uniform(0.2, 0.7))[..., None]
+    canvas += (255 - canvas) * cv2.merge([np.clip(sheen - 0.7, 0, rng.uniform(0.2, 0.7))] * 3)
 
 
 def surroundings(canvas: Floats, rng: Generator) -> Mask:
@@ -135,14 +176,15 @@ def _curve(points: Floats) -> Floats:
 
 
 def _stroke(ink: Mask, points: Floats, pen: float) -> None:
-    fixed_point = np.round(points * 2**_SUBPIXEL_BITS).astype(np.int32)
-    cv2.polylines(ink, [fixed_point], False, 255, max(round(pen), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
+    """One path of N x 2 points, or a stack of such paths."""
+    paths = np.round(points * 2**_SUBPIXEL_BITS).astype(np.int32).reshape(-1, *points.shape[-2:])
+    cv2.polylines(ink, list(paths), False, 255, max(round(pen), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
-def _apply_ink(canvas: Floats, ink: Mask, rng: Generator) -> None:
+def _apply_ink(canvas: Floats, ink: Mask, rng: Generator, opacity: tuple[float, float] = (0.65, 1)) -> None:
     size = len(canvas)
     cover = cv2.GaussianBlur(ink.astype(np.float32), (0, 0), rng.uniform(0.5, 1.2)) / 255
-    cover *= rng.uniform(0.65, 1) + rng.uniform(0, 0.15) * smooth_noise(size, int(rng.integers(15, 60)), rng)
-    passes = np.array(_INKS[rng.choice((0, 0, 0, 1, 1, 2, 2, 3, 4))]) * np.exp(rng.normal(0, 0.2, 3))
+    cover *= rng.uniform(*opacity) + rng.uniform(0, 0.15) * smooth_noise(size, int(rng.integers(15, 60)), rng)
+    passes = np.array(_INKS[rng.choice((0, 0, 0, 0, 1, 1, 2, 3, 4, 5))]) * np.exp(rng.normal(0, 0.2, 3))
     cover = np.clip(cover, 0, 1)
     canvas *= cv2.merge([1 - cover * float(1 - min(share, 1)) for share in passes])

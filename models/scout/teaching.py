@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -15,12 +16,13 @@ from ...edge.capture.listing import OUTPUT_MARKER, list_files
 from ...edge.capture.sources import FileSource
 from ...edge.core.errors import PestwatchError
 from ...edge.core.files import atomic_path
-from ...edge.detect.detector import Detector
+from ...edge.detect.detector import Detector, Result
 from ..data.dataset import Dataset, load_dataset
 from ..data.photos import LabelledPhoto
 from ..torch_engine import open_detector
-from ..training.devices import Team
 from ..training.recipe import Recipe
+
+Item = TypeVar("Item", bound=Frame | Result | Gap)
 
 _SECONDS_BETWEEN_FRAMES = 0.2  # closer frames are near copies
 _MOST_FRAMES_A_VIDEO = 1000
@@ -30,20 +32,19 @@ _log = logging.getLogger(__name__)
 
 
 def taught(
-    recipe: Recipe, teacher_file: Path, teacher_scale: float | None, data: str, out: Path, team: Team
+    recipe: Recipe, teacher_file: Path, teacher_scale: float | None, data: str, out: Path, team: object = None
 ) -> tuple[Recipe, Dataset]:
     """The recipe with the teacher's name and licence in its manifest, and the set as it labels it."""
-    if not team.leads:
-        return team.agree((recipe, Dataset([], {})))
-    with open_detector(teacher_file, scale=teacher_scale) as teacher:
+    with open_detector(
+        None if str(teacher_file) == "bundled" else teacher_file, scale=teacher_scale
+    ) as teacher:
         dataset = _taught_dataset(teacher, data, out / "model-labelled")
     credit = {
-        "origin": recipe.manifest.origin or f"trained on pictures model-labelled by {teacher_file.name}",
+        "origin": recipe.manifest.origin
+        or f"trained on pictures model-labelled by {teacher.model.path.name}",
         "licence": recipe.manifest.licence or teacher.model.manifest.licence,
     }
-    return team.agree(
-        (recipe.model_copy(update={"manifest": recipe.manifest.model_copy(update=credit)}), dataset)
-    )
+    return recipe.model_copy(update={"manifest": recipe.manifest.model_copy(update=credit)}), dataset
 
 
 def _taught_dataset(teacher: Detector, data: str, folder: Path) -> Dataset:
@@ -91,7 +92,12 @@ def _labelled(teacher: Detector, files: list[Path], folder: Path) -> list[Labell
 
 def _label(teacher: Detector, files: list[Path], folder: Path) -> Iterator[list[object]]:
     frame_paths = (folder / f"frame-{number:06}.jpg" for number in count())
-    for result in teacher.stream(_spaced(FileSource("", files))):
+    source = FileSource("", files)
+    if teacher.is_bundled:  # it tells insects from marks by their motion, for which it needs every frame
+        results = _spaced(teacher.stream(source, skip_still=True, moving_only=True))
+    else:
+        results = teacher.stream(_spaced(source))
+    for result in results:
         if isinstance(result, Gap):
             raise PestwatchError(result.reason)
         frame, found = result.frame, result.detections
@@ -108,12 +114,13 @@ def _label(teacher: Detector, files: list[Path], folder: Path) -> Iterator[list[
         ]
 
 
-def _spaced(items: Iterable[Frame | Gap]) -> Iterator[Frame | Gap]:
+def _spaced(items: Iterable[Item]) -> Iterator[Item]:
     last = None
     for item in items:
-        if isinstance(item, Frame) and item.index and last:
-            too_soon = item.time - last.time < _SECONDS_BETWEEN_FRAMES
-            if too_soon or 0 < item.progress - last.progress < 1 / _MOST_FRAMES_A_VIDEO:
+        frame = item.frame if isinstance(item, Result) else item
+        if isinstance(frame, Frame) and frame.index and last:
+            too_soon = frame.time - last.time < _SECONDS_BETWEEN_FRAMES
+            if too_soon or 0 < frame.progress - last.progress < 1 / _MOST_FRAMES_A_VIDEO:
                 continue
-        last = item if isinstance(item, Frame) else None
+        last = frame if isinstance(frame, Frame) else None
         yield item

@@ -32,11 +32,13 @@ def test_composed_boxes_lie_on_the_insects_and_cover_them_all(tmp_path, monkeypa
         boxes.append((x - 15, y - 8, x + 16, y + 9))
     cv2.imwrite(str(tmp_path / "a.png"), image)
     photo = LabelledPhoto(tmp_path / "a.png", 400, 400, np.float32(boxes), ("fly",) * 3)
-    for name in ("_UNDER_INSECTS", "_OVER_INSECTS"):
+    for name in ("_ON_REAL_CARDS", "_ON_DRAWN_BOARDS", "_OVER_INSECTS"):
         monkeypatch.setattr(cards, name, ())
     monkeypatch.setattr(cutouts, "_PALE", 0)  # the insects are found by their darkness
     monkeypatch.setattr(cutouts, "_cast_shadow", lambda *_: None)
-    monkeypatch.setattr(cards, "_photograph", lambda canvas, _: canvas)
+    monkeypatch.setattr(cards, "_photograph", lambda canvas, *_: canvas)
+    monkeypatch.setattr(cards, "_LIGHT_ON_DARK", 0)
+    monkeypatch.setattr(cards, "_BODY_COLOURS", cards._BODY_COLOURS[:2])
     monkeypatch.setattr(cards.clutter, "surroundings", lambda canvas, _: np.zeros(canvas.shape[:2], bool))
     source = cards.CardSource(
         [photo], Manifest(("fly",), tile="auto"), Recipe(architecture="scout", size=256)
