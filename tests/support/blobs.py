@@ -1,4 +1,4 @@
-"""A detector with no network, which boxes dark patches, and like a network misses those that are too small."""
+"""A detector with no network. It boxes dark patches, and like a network misses those that are too small."""
 
 from pathlib import Path
 
