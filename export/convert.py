@@ -40,6 +40,11 @@ def convert(
     if precision == "fp16" or (precision, target) == ("int8", "tensorrt"):
         halve(graph)
     converted = graph.to_model()
-    manifest = replace(model.manifest, precision=precision, target=target if precision == "int8" else "")
+    manifest = replace(
+        model.manifest,
+        precision=precision,
+        target=target if precision == "int8" else "",
+        output=model.output_layout.name.lower(),
+    )
     helper.set_model_props(converted, {MANIFEST_KEY: manifest.to_json()})
     return converted

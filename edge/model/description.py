@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from ..core.arrays import Size
 from ..core.errors import PestwatchError
 from .decode import OutputLayout
 from .manifest import MANIFEST_KEY, Manifest
 from .onnx_header import read_onnx_header
+from .recognition import Shape, literal, recognise
 
 BUNDLED_MODEL = Path(__file__).with_name("sticky-cards.onnx")
-
-Shape = Sequence[int | None]
-"""A tensor's dimensions, with None for a symbolic one."""
 
 _OTHER_TASKS = {
     "segment": "segmentation",
@@ -42,6 +38,11 @@ class Model:
     @property
     def takes_bytes(self) -> bool:
         return self.input_type == "uint8"
+
+    @property
+    def stretches(self) -> bool:
+        """Whether a whole frame is stretched to the input, and not padded."""
+        return self.output_layout.in_shares
 
     @cached_property
     def sha256(self) -> str:
@@ -67,15 +68,22 @@ def describe_onnx_file(path: Path) -> Model:
     (feed,) = header.inputs
     if feed.element_type is None:
         raise PestwatchError(f"{path} takes neither bytes nor floats; use a YOLO detector")
-    return describe_model(
-        path, header.metadata, feed.element_type, feed.shape, [o.shape for o in header.outputs]
-    )
+    outputs = [output.shape for output in header.outputs]
+    return describe_model(path, header.metadata, feed.element_type, feed.shape, outputs, header.precision)
 
 
 def describe_model(
-    path: Path, metadata: Mapping[str, str], input_type: str, input_shape: Shape, outputs: Sequence[Shape]
+    path: Path,
+    metadata: Mapping[str, str],
+    input_type: str,
+    input_shape: Shape,
+    outputs: Sequence[Shape],
+    precision: str = "fp32",
 ) -> Model:
-    """Work out a model's kind from its metadata (ours or Ultralytics') and its tensors' shapes."""
+    """Work out a model's kind from its metadata (ours or Ultralytics') and its tensors' shapes.
+
+    `precision` is that of its weights: a half export may well take and give 32-bit floats.
+    """
     task = metadata.get("task", "detect")
     if len(outputs[0]) == 2:
         task = "classify"
@@ -94,49 +102,46 @@ def describe_model(
 
     if MANIFEST_KEY in metadata:
         manifest = Manifest.from_json(metadata[MANIFEST_KEY], str(path))
-        layout, _ = _read_output(path, outputs[0], len(manifest.classes), fixed_shape)
+        layout, _ = _read_output(
+            path, metadata, manifest.output, outputs[0], len(manifest.classes), fixed_shape
+        )
     else:
-        names = _literal(metadata, "names", {})
+        names = literal(metadata, "names", {})
         names = [names[key] for key in sorted(names, key=int)] if isinstance(names, dict) else names
-        layout, class_count = _read_output(path, outputs[0], len(names), fixed_shape)
+        layout, class_count = _read_output(path, metadata, None, outputs[0], len(names), fixed_shape)
         manifest = Manifest(
             classes=tuple(map(str, names)) or tuple(f"class{index}" for index in range(class_count)),
-            size=max(fixed_shape or _literal(metadata, "imgsz", [640])),
-            stride=int(_literal(metadata, "stride", 32)),
-            precision="fp16" if input_type == "float16" else "fp32",
+            size=max(fixed_shape or literal(metadata, "imgsz", [640])),
+            stride=int(literal(metadata, "stride", 32)),
+            precision="fp16" if input_type == "float16" else precision,
             origin=metadata.get("description", ""),
             licence=metadata.get("license", ""),
         )
+    if layout.in_shares:  # such a network knows only the square that it was trained on
+        fixed_shape = fixed_shape or (manifest.size, manifest.size)
     return Model(path, manifest, input_type, fixed_shape, input_shape[0], layout)
 
 
-def _read_output(path: Path, shape: Shape, named: int, fixed_shape: Size | None) -> tuple[OutputLayout, int]:
+def _read_output(
+    path: Path,
+    metadata: Mapping[str, str],
+    declared: str | None,
+    shape: Shape,
+    named: int,
+    fixed_shape: Size | None,
+) -> tuple[OutputLayout, int]:
     """The output's layout and its number of classes. `named` is 0 where the file names none."""
-    _, rows, columns = shape
-    # A one-class YOLOv5 has six columns too, but three rows for every cell of its three or four levels.
-    cells = (
-        [fixed_shape[0] * fixed_shape[1] // stride**2 for stride in (8, 16, 32, 64)] if fixed_shape else []
+    if declared is None:
+        layout = recognise(metadata, shape, named, fixed_shape)
+    elif (layout := OutputLayout.__members__.get(str(declared).upper())) is None:
+        raise PestwatchError(f"{path} declares the unknown output layout '{declared}'; upgrade pestwatch")
+    if layout:
+        fields = shape[1 + layout.field_axis]
+        count = named or (fields or 0) - layout.fields(0)
+        if count > 0 and fields in (None, layout.fields(count)):
+            return layout, count
+    head = f"the head {metadata['head']} and " if "head" in metadata else ""
+    raise PestwatchError(
+        f"{path} has {head}the output {list(shape)}, which does not fit a known detector of {named} named "
+        "classes; export a YOLO or RT-DETR detection model with a current Ultralytics"
     )
-    is_v5 = named < 2 and rows in (3 * sum(cells[:3]), 3 * sum(cells))
-    if columns == 6 and rows is not None and not is_v5:
-        layout, count = OutputLayout.FINAL, named
-    elif rows is not None and (rows == named + 4 or columns is None or rows < columns) and rows > 4:
-        layout, count = OutputLayout.CHANNELS, rows - 4
-    elif columns is not None:
-        layout, count = OutputLayout.OBJECTNESS, columns - 5
-    else:
-        layout, count = OutputLayout.CHANNELS, named
-    if count < 1 or named not in (0, count):
-        raise PestwatchError(
-            f"{path} names {named} classes, which does not fit a detector with output {list(shape)}; "
-            "export a detection model with its class names"
-        )
-    return layout, count
-
-
-def _literal(metadata: Mapping[str, str], key: str, default: Any) -> Any:
-    """Ultralytics writes its metadata as Python literals."""
-    try:
-        return ast.literal_eval(metadata[key])
-    except (KeyError, SyntaxError, ValueError):
-        return default

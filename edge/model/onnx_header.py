@@ -4,7 +4,7 @@ Importing `onnx` would double the time from a cold start to the first count. The
 numbers of onnx.proto, which never change.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 _ELEMENT_TYPES = {1: "float32", 2: "uint8", 10: "float16"}
+_PRECISIONS = {2: "int8", 3: "int8", 10: "fp16"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Header:
     metadata: dict[str, str]
     inputs: list[Tensor]
     outputs: list[Tensor]
+    precision: str = "fp32"
+    """Of the type in which most of the weights' bytes are."""
 
 
 def read_onnx_header(path: Path) -> Header:
@@ -35,11 +38,16 @@ def read_onnx_header(path: Path) -> Header:
     try:
         model = _fields(path.read_bytes())
         graph = _fields(*model[7])
-        weights = {name for initializer in graph[5] for name in _fields(initializer)[8]}
+        weights, sizes = set(), Counter({"fp32": 0})
+        for initializer in graph[5]:
+            tensor = _fields(initializer)
+            weights.update(tensor[8])
+            sizes[_PRECISIONS.get(sum(tensor[2]), "fp32")] += len(initializer)
         return Header(
             {b"".join(entry[1]).decode(): b"".join(entry[2]).decode() for entry in map(_fields, model[14])},
             [_tensor(value) for value in graph[11] if weights.isdisjoint(_fields(value)[1])],
             [_tensor(value) for value in graph[12]],
+            sizes.most_common(1)[0][0],
         )
     except (DecodeError, TypeError, ValueError):
         return Header({}, [], [])
