@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from ..core.arrays import Floats, Size
+from ..core.arrays import Boxes, Floats, Size
 from ..core.boxes import area, xywh_to_xyxy
 from ..core.detections import Detections
 from ..core.errors import PestwatchError
@@ -60,7 +60,7 @@ def decode(output: Floats, layout: OutputLayout, selection: Selection, shape: Si
             f"the model's output, {list(output.shape)}, is not {layout.value}; export it with a fixed size"
         )
     if not layout.needs_nms:
-        output = final_rows(output, layout, shape)
+        output = _final_rows(output, layout, shape)
         score, class_id = output[:, 4], output[:, 5].astype(np.int64)
         full = bool((score > thresholds.min()).all())
         return _with_area(Detections(output[:, :4], score, class_id, full)[score > thresholds[class_id]])
@@ -79,7 +79,7 @@ def decode(output: Floats, layout: OutputLayout, selection: Selection, shape: Si
     return nms(_with_area(candidates), selection.nms_iou)
 
 
-def final_rows(output: Floats, layout: OutputLayout, shape: Size) -> Floats:
+def _final_rows(output: Floats, layout: OutputLayout, shape: Size) -> Floats:
     """An output that needs no NMS, in the FINAL layout and best first."""
     if layout is OutputLayout.FINAL:
         return output
@@ -88,6 +88,16 @@ def final_rows(output: Floats, layout: OutputLayout, shape: Size) -> Floats:
         verdicts = np.stack([verdicts.max(axis=1), verdicts.argmax(axis=1)], axis=1)
     rows = np.hstack([xywh_to_xyxy(output) * (shape * 2), verdicts]).astype(np.float32)
     return rows[np.argsort(-rows[:, 4], kind="stable")]
+
+
+def scored_boxes(output: Floats, layout: OutputLayout) -> tuple[Boxes, Floats]:
+    """Every box's corners and scores, with no threshold and no NMS: for comparing two outputs."""
+    rows = (output.T if layout is OutputLayout.CHANNELS else output).astype(np.float32)
+    if not layout.needs_nms:
+        rows = _final_rows(rows, layout, (1, 1))
+        return rows[:, :4], rows[:, 4:5]
+    scores = rows[:, 5:] * rows[:, 4:5] if layout is OutputLayout.OBJECTNESS else rows[:, 4:]
+    return xywh_to_xyxy(rows[:, :4]), scores
 
 
 def _with_area(found: Detections) -> Detections:
