@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from ..core.arrays import Image, Size
+
+TimeOrigin = Literal["exif", "name", "file", "clock"]
+"""From inside the file (EXIF, or a video's header), its name, the file system, or this machine's clock."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,20 @@ class Picture:
 @dataclass(frozen=True, eq=False)
 class Frame:
     source: str
-    """A file's path, or a camera's address without its password."""
+    """A file's path, or a camera's address with only its safe parts."""
     index: int
     """The frame's number in its video or stream; 0 for a photo."""
     time: float
     """When it was taken, in Unix seconds."""
     picture: Picture
     time_doubtful: bool = False
-    """The time is only the file's, which copying changes."""
+    """The time is a guess: the file's, which copying changes, or a name's that reads two ways."""
     position: float | None = None
     """Seconds into a video file."""
     live: bool = False
     progress: float = 1.0
     """The share of its file that has been read."""
+    time_origin: TimeOrigin = "clock"
 
     @property
     def size(self) -> Size:
@@ -61,3 +66,5 @@ class Gap:
     reason: str
     """One line that names the source and the cause."""
     live: bool = False
+    goes_on: bool = False
+    """Only some frames of a video are damaged: it is read on, and reading it again would give no more."""

@@ -14,6 +14,7 @@ from .frame import Frame, Gap
 from .listing import is_video, list_files
 from .live import TIMEOUT_SECONDS, LiveSource
 from .photo import photo_frame
+from .times import DateOrders
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "csi")
 
@@ -23,11 +24,18 @@ class FileSource:
 
     live = False
 
-    def __init__(self, name: str, files: Sequence[Path | str], zone: tzinfo | None = None) -> None:
-        """A string among the files is the address of a recording."""
+    def __init__(
+        self,
+        name: str,
+        files: Sequence[Path | str],
+        zone: tzinfo | None = None,
+        orders: DateOrders | None = None,
+    ) -> None:
+        """A string among the files is the address of a recording. Give `orders` for a part of a listing."""
         self.name = name
         self.files = files
         self._zone = zone
+        self._orders = orders or DateOrders(file for file in files if isinstance(file, Path))
         self._closed = False
 
     def __iter__(self) -> Iterator[Frame | Gap]:
@@ -46,12 +54,12 @@ class FileSource:
 
     def _frames(self, file: Path | str) -> Iterator[Frame]:
         if isinstance(file, Path) and not is_video(file):
-            return iter([photo_frame(file, self._zone)])
+            return iter([photo_frame(file, self._zone, self._orders)])
         from . import video  # PyAV loads only for video
 
         if isinstance(file, str):
             return video.remote_video_frames(file, TIMEOUT_SECONDS, time.time())
-        return video.video_frames(file, self._zone)
+        return video.video_frames(file, self._zone, self._orders)
 
 
 Source = FileSource | LiveSource

@@ -22,7 +22,7 @@ from . import gstreamer
 from .address import escape_password, redact
 from .frame import Frame, Picture
 from .pixels import check_pixel_limit, upright
-from .times import file_time
+from .times import DateOrders, Taken, file_time
 
 _ORIENTATION_OF_DEGREES = {0: 1, 90: 8, 180: 3, 270: 6}
 _this_thread = threading.local()
@@ -30,15 +30,17 @@ _refused_by_hardware: set[str] = set()
 _log = logging.getLogger(__name__)
 
 
-def video_frames(path: Path, zone: tzinfo | None = None) -> Generator[Frame, None, None]:
+def video_frames(path: Path, zone: tzinfo | None, orders: DateOrders) -> Generator[Frame, None, None]:
     """Every frame, at its true time. A file that breaks off yields what it has, and then raises."""
     try:
+        if path.is_fifo():  # opening it would wait for ever
+            raise PestwatchError(f"{path} is a pipe; give a file or an address")
         # The prefix keeps a colon in the name from being read as a protocol.
         with av.open(f"file:{path}", metadata_errors="replace") as container:
-            start, doubtful = file_time(path, container.metadata.get("creation_time", ""), zone)
-            if doubtful:  # a file is last written when its recording ends
-                start -= (container.duration or 0) / av.time_base
-            yield from _timed_frames(container, str(path), start, doubtful)
+            start = file_time(path, container.metadata.get("creation_time", ""), zone, orders)
+            if start.origin == "file":  # a file is last written when its recording ends
+                start = start._replace(time=start.time - (container.duration or 0) / av.time_base)
+            yield from _timed_frames(container, str(path), start)
     except (av.FFmpegError, OSError) as error:
         raise PestwatchError(f"{path} cannot be read as video ({error.strerror}); copy it again") from None
 
@@ -47,7 +49,7 @@ def remote_video_frames(url: str, timeout_seconds: float, now: float) -> Generat
     """Every frame of a recording that a web server offers."""
     try:
         with _open_url(url, timeout_seconds) as container:
-            yield from _timed_frames(container, redact(url), now, True)
+            yield from _timed_frames(container, redact(url), Taken(now, "clock", True))
     except av.FFmpegError as error:
         raise PestwatchError(f"{redact(url)} broke off ({error.strerror}); download it first") from None
 
@@ -124,7 +126,7 @@ def _video_stream(container: Any, name: str) -> Any:
     return stream
 
 
-def _timed_frames(container: Any, name: str, start: float, doubtful: bool) -> Generator[Frame, None, None]:
+def _timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame, None, None]:
     stream = _video_stream(container, name)
     stream.thread_type, stream.thread_count = "AUTO", min(usable_cores(), 8)
     interval = 1 / float(stream.guessed_rate or 25)
@@ -137,7 +139,16 @@ def _timed_frames(container: Any, name: str, start: float, doubtful: bool) -> Ge
         stamped = -1.0 if decoded.time is None else decoded.time - first_time
         position = stamped if stamped > position else position + interval
         progress = min(position / promised, 1) if promised else 0
-        yield Frame(name, index, start + position, _picture(decoded), doubtful, position, progress=progress)
+        yield Frame(
+            name,
+            index,
+            start.time + position,
+            _picture(decoded),
+            start.doubtful,
+            position,
+            progress=progress,
+            time_origin=start.origin,
+        )
     # The last frame of a variable-rate video may stay on screen for long, so a full count of frames wins.
     if index < 0 or (index + 1 != stream.frames and position + 3 * interval < 0.95 * promised):
         raise PestwatchError(f"{name} breaks off after {index + 1} frames; copy it again")

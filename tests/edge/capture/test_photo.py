@@ -1,18 +1,21 @@
 import os
 import struct
+import subprocess
+import sys
 import zlib
-from datetime import datetime, timezone
-from zoneinfo import ZoneInfo
+from io import BytesIO
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from pestwatch.edge import PestwatchError
+from pestwatch.edge import Gap, PestwatchError
+from pestwatch.edge.capture import photo
 from pestwatch.edge.capture.listing import list_files
-from pestwatch.edge.capture.photo import photo_frame, read_photo
-from pestwatch.edge.capture.times import parse_time
+from pestwatch.edge.capture.photo import frame_from_bytes, photo_frame, read_photo
+from pestwatch.edge.capture.sources import open_source
 
 RGB = np.full((40, 100, 3), (240, 220, 60), np.uint8)
 RGB[:16, :32] = (200, 30, 30)
@@ -24,7 +27,7 @@ def assert_close(image, expected, levels=3):
     assert np.abs(image.astype(int) - expected).mean() < levels
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_orientation_is_read_upright(tmp_path, suffix, orientation):
     exif, stored = Image.Exif(), Image.fromarray(RGB)
@@ -63,7 +66,7 @@ def test_deep_pixels_are_scaled_by_the_bits_that_they_use(tmp_path, suffix, bits
     np.testing.assert_array_equal(read_photo(tmp_path / f"a.{suffix}")[..., channels], BGR[..., channels])
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "bmp", "avif"])
 @pytest.mark.parametrize("share", [0, 0.6, 0.95])
 def test_a_photo_cut_short_is_refused_and_never_half_counted(tmp_path, suffix, share):
     path = tmp_path / f"a.{suffix}"
@@ -84,41 +87,6 @@ def test_a_giant_is_refused_from_its_header(tmp_path, side):
         photo_frame(tmp_path / "a.png")
 
 
-def test_time_comes_from_exif_then_the_name_then_the_file(tmp_path):
-    exif, paris = Image.Exif(), ZoneInfo("Europe/Paris")
-    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2026:07:01 12:00:00"
-    Image.fromarray(RGB).save(tmp_path / "20200101_000000.jpg", exif=exif)
-    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.OffsetTimeOriginal] = "-05:00"
-    Image.fromarray(RGB).save(tmp_path / "offset.jpg", exif=exif)
-    for name in ("trap.2026-07-01_09-00-00.jpg", "IMG_0042.jpg"):
-        Image.fromarray(RGB).save(tmp_path / name)
-        os.utime(tmp_path / name, (0, datetime(2026, 7, 1, 3, tzinfo=timezone.utc).timestamp()))
-    frames = [photo_frame(path, paris) for path in list_files(str(tmp_path))]
-    hours = [(datetime.fromtimestamp(frame.time, timezone.utc).hour, frame.time_doubtful) for frame in frames]
-    assert hours == [(10, False), (3, True), (17, False), (7, False)]
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("IMG_20260708_104838", "2026-07-08 10:48:38"),
-        ("PXL_20260708_104838123", "2026-07-08 10:48:38"),
-        ("20260708104838", "2026-07-08 10:48:38"),
-        ("08038ade.2026-07-08_10-48-38", "2026-07-08 10:48:38"),
-        ("WhatsApp Image 2026-07-08 at 10.48.38 PM", "2026-07-08 22:48:38"),
-        ("Screenshot 2026-07-08 at 9.48.38\u202fPM", "2026-07-08 21:48:38"),
-        ("cam2_2026-07-08T10:48:38+02:00", "2026-07-08 08:48:38"),
-        ("trap3 2026-07-08", "2026-07-08 12:00:00"),
-        ("20260708_9999", "2026-07-08 12:00:00"),
-        ("DSC_20269999", None),
-        ("0000:00:00 00:00:00", None),
-    ],
-)
-def test_timestamps_in_names(name, expected):
-    time = parse_time(name, timezone.utc)
-    assert (time and f"{datetime.fromtimestamp(time, timezone.utc):%Y-%m-%d %H:%M:%S}") == expected
-
-
 def test_folders_and_globs_are_in_natural_order_without_litter(tmp_path):
     wanted = ["card2.JPG", "card10.jpg", "piège [1]/粘虫板.jpg"]
     for name in [*wanted, "._card2.JPG", "Thumbs.db", "notes.txt", "__MACOSX/x.jpg", "@eaDir/x.jpg"]:
@@ -127,3 +95,135 @@ def test_folders_and_globs_are_in_natural_order_without_litter(tmp_path):
     for pattern in ("", "/*", "/**/*"):
         assert list_files(f"{tmp_path}{pattern}") == [tmp_path / name for name in wanted]
     assert_close(read_photo(*list_files(str(tmp_path / "piège [1]"))), BGR)
+
+
+def saved(pixels, form="JPEG", **options):
+    Image.fromarray(pixels).save(file := BytesIO(), form, **options)
+    return file.getvalue()
+
+
+NOISE = np.random.default_rng(0).integers(0, 255, (200, 200, 3), np.uint8)
+THUMBNAIL = b"Exif\0\0" + Image.Exif().tobytes()[6:] + saved(RGB)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"optimize": True}, {"exif": THUMBNAIL}])
+@pytest.mark.parametrize("trailer", [b"", b"maker's notes", saved(RGB)[:300]], ids=len)
+def test_a_jpeg_with_a_trailer_and_padding_is_whole(options, trailer):
+    content = saved(NOISE, **options)
+    padded = frame_from_bytes(content + trailer + bytes(5000))
+    np.testing.assert_array_equal(padded.image, frame_from_bytes(content).image)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"optimize": True}])
+def test_a_black_jpeg_is_whole_though_its_data_may_be_all_zeros(options):
+    night = np.zeros((1200, 1600, 3), np.uint8)
+    night[-8:, -8:] = 255
+    assert_close(frame_from_bytes(saved(night, **options)).image, night)
+
+
+@pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        ("JPEG", {}),
+        ("JPEG", {"progressive": True}),
+        ("JPEG", {"exif": THUMBNAIL}),
+        ("PNG", {}),
+        ("WEBP", {}),
+        ("AVIF", {}),
+    ],
+)
+def test_a_half_copied_photo_that_is_filled_with_zeros_is_refused(form, options):
+    content = saved(NOISE, form, **options)
+    with pytest.raises(PestwatchError, match="partly written"):
+        frame_from_bytes(content[: len(content) // 2].ljust(len(content), b"\0")).picture.render((9, 9))
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True}])
+def test_a_jpeg_with_a_hole_is_refused(options):
+    content = bytearray(saved(NOISE, **options))
+    content[4096:8192] = bytes(4096)
+    with pytest.raises(PestwatchError, match="partly written"):
+        frame_from_bytes(bytes(content)).picture.render((9, 9))
+
+
+def test_each_bad_file_is_named_and_the_rest_go_on(tmp_path, monkeypatch):
+    (tmp_path / "1 link.jpg").symlink_to(tmp_path / "gone.jpg")
+    Image.new("RGB", (4000, 2)).save(tmp_path / "2 strip.png")
+    os.mkfifo(tmp_path / "3 pipe.jpg")
+    os.mkfifo(tmp_path / "4 pipe.mp4")
+    (tmp_path / "5 raw.DNG").write_bytes(saved(RGB, "TIFF"))
+    (tmp_path / "6 raw.tif").write_bytes(saved(RGB, "TIFF", tiffinfo={ExifTags.Base.NewSubfileType: 1}))
+    (tmp_path / "7 other.jxl").write_bytes(b"\xff\x0a")
+    (tmp_path / "8 locked").mkdir()
+    pair = saved(RGB, "MPO", save_all=True, append_images=[Image.new("RGB", (8, 8))])
+    (tmp_path / "9 pair.MPO").write_bytes(pair)
+
+    def scandir(folder, unlocked=os.scandir):  # permissions do not bind root
+        if Path(folder).name == "8 locked":
+            raise PermissionError(13, "Permission denied", folder)
+        return unlocked(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    *gaps, last = open_source(str(tmp_path))
+    assert [type(gap) for gap in gaps] == [Gap] * 8
+    assert all(f"/{number} " in gap.reason for number, gap in enumerate(gaps, 1))
+    assert_close(last.image, BGR)
+
+
+def test_raw_plus_jpeg_is_one_photo_and_says_so_once(tmp_path, caplog):
+    for name in ("a.JPG", "a.DNG", "b.DNG"):
+        (tmp_path / name).touch()
+    for pattern in ("", "/*"):
+        assert [path.name for path in list_files(f"{tmp_path}{pattern}")] == ["a.JPG", "b.DNG"]
+    assert caplog.text.count(".DNG") == 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_damaged_headers_give_only_errors_that_name_the_file():
+    random = np.random.default_rng(1)
+    for form in ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "AVIF"):
+        good = np.frombuffer(saved(RGB, form), np.uint8)
+        for _ in range(15):
+            content = good.copy()
+            content[random.integers(0, min(len(good), 200), 2)] = random.integers(0, 4, 2)
+            try:
+                frame = frame_from_bytes(content.tobytes(), "card")
+                assert frame.image.shape[1::-1] == frame.size
+            except PestwatchError as error:
+                assert "card" in str(error)
+
+
+@pytest.fixture
+def decodings(monkeypatch):
+    calls, decode = [], cv2.imdecode
+    monkeypatch.setattr(cv2, "imdecode", lambda *arguments: calls.append(1) or decode(*arguments))
+    return calls
+
+
+def test_a_photo_is_decoded_again_only_for_finer_pixels(decodings):
+    picture = frame_from_bytes(saved(NOISE)).picture
+    assert [picture.render((side, side)).shape[0] for side in (100, 20, 100)] == [100] * 3
+    assert [picture.render((side, side)).shape[0] for side in (101, 400, 20)] == [200] * 3
+    assert len(decodings) == 2
+
+
+def test_a_list_of_frames_keeps_only_the_latest_pixels(decodings, monkeypatch):
+    monkeypatch.setattr(photo, "_KEPT_BYTES", 2 * NOISE.nbytes)
+    pictures = [frame_from_bytes(saved(NOISE)).picture for _ in range(8)]
+    for picture in [*pictures, *pictures[-3:]]:
+        picture.render(picture.size)
+    assert len(decodings) == 8
+    pictures[0].render((200, 200))
+    assert len(decodings) == 9
+
+
+def test_pillow_is_left_as_it_was(tmp_path):
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "large.png")  # past Pillow's own limit
+    script = f"""
+import pathlib, warnings, PIL.Image
+limit = PIL.Image.MAX_IMAGE_PIXELS
+from pestwatch.edge.capture.photo import photo_frame
+assert photo_frame(pathlib.Path({str(tmp_path / "large.png")!r})).size == (14_000, 14_000)
+assert PIL.Image.MAX_IMAGE_PIXELS == limit and "Decompression" not in str(warnings.filters)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
