@@ -169,5 +169,6 @@ def _optimizer(
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(settings, momentum=recipe.momentum, nesterov=True, foreach=True)
     if recipe.optimizer == "muon":
-        return Muon(settings, recipe.momentum, torch.bfloat16 if half is torch.bfloat16 else torch.float32)
+        precision = torch.bfloat16 if half is torch.bfloat16 else torch.float32
+        return Muon(settings, precision, betas=(recipe.momentum, 0.99))
     return torch.optim.AdamW(settings, betas=(recipe.momentum, 0.999), fused=True)

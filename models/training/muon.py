@@ -14,9 +14,9 @@ class Muon(torch.optim.AdamW):
     PyTorch's own Muon takes only matrices. Steps are scaled to AdamW's, so one learning rate serves both.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], momentum: float, precision: torch.dtype) -> None:
+    def __init__(self, params: Any, precision: torch.dtype = torch.float32, **settings: Any) -> None:
         """`precision` is that of the orthogonalisation, which is rough anyway."""
-        super().__init__(groups, betas=(momentum, 0.99), fused=True)
+        super().__init__(params, fused=True, **settings)
         self._precision = precision
         # A gradient scaler must skip an overflowed step itself, and not leave that to the fused AdamW.
         self._step_supports_amp_scaling = False

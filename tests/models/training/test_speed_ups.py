@@ -37,7 +37,7 @@ def test_muon_steps_as_pytorchs_muon_and_adamw_do(precision):
     theirs = [nn.Parameter(weight.detach().clone().view(len(weight), -1).squeeze(1)) for weight in ours]
     start, common = [weight.detach().clone() for weight in theirs], {"lr": 0.01, "weight_decay": 0.1}
     optimizers = [
-        Muon([{"params": ours, **common}], 0.9, precision),
+        Muon(ours, precision, betas=(0.9, 0.99), **common),
         torch.optim.Muon(theirs[:3], momentum=0.9, adjust_lr_fn="match_rms_adamw", **common),
         torch.optim.AdamW(theirs[3:], betas=(0.9, 0.99), **common),
     ]
