@@ -14,7 +14,7 @@ from ..core.detections import Detections
 from ..core.errors import PestwatchError
 from ..engines import Engine, open_engine
 from ..engines.loading import load_model
-from ..model.decode import OutputLayout, Selection
+from ..model.decode import Selection
 from ..model.description import BUNDLED_MODEL, Model
 from ..model.manifest import Tile
 from .finder import Finder
@@ -114,7 +114,7 @@ class Detector(Finder):
         """A twin on the same engine that refuses a dim card, and also gives the boxes that fall short."""
         twin = copy.copy(self)
         twin._is_for_cards, twin._dimmest_median = True, DARK_CARD
-        if self.model.output_layout is not OutputLayout.FINAL:  # there, they would read as truncation
+        if self.model.output_layout.needs_nms:  # there, they would read as truncation
             floors = tuple(min(threshold, lowest_score) for threshold in self.selection.thresholds)
             twin.selection = replace(self.selection, thresholds=floors)
         return twin

@@ -20,6 +20,7 @@ from .scaling import Scales
 
 TILE_RANGE = (64, 4096)
 _USUAL_LONG_SIDE = 1280
+_SMALLEST_TRAINING_PHOTO = 256  # so that it fills a sample
 
 
 class PictureError(PestwatchError):
@@ -76,7 +77,8 @@ class Framing:
         if not (self.adapts and side and len(xyxy)):
             return self.layout(frame, scales.usual)
         wanted = side / float(np.median(np.sqrt(area(xyxy))))
-        return self.layout(frame, min(max(wanted, scales.at(scales.steps[0])), scales.at(scales.steps[-1])))
+        least = max(scales.at(scales.steps[0]), min(_SMALLEST_TRAINING_PHOTO / min(frame), 1))
+        return self.layout(frame, min(max(wanted, least), scales.at(scales.steps[-1])))
 
     @property
     def _long_side(self) -> int:
@@ -86,6 +88,8 @@ class Framing:
         """At the given scale, or else at the one that a frame gets before its insects are known."""
         manifest, fixed_shape = self.model.manifest, self.model.fixed_shape
         if self.tile == "off":
+            if fixed_shape and self.model.stretches:
+                return Layout(fixed_shape, fixed_shape, ((0, 0),))
             if fixed_shape:
                 return letterbox(frame, fixed_shape)
             return letterbox(frame, (manifest.size, manifest.size), manifest.stride)
