@@ -1,6 +1,5 @@
 """The `torch` engine on a GPU: FP16, channels last, inside the shared pipeline and its CUDA graph."""
 
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -44,6 +43,7 @@ class _NetworkBinding(Binding):
     def __init__(self, engine: TorchCudaEngine, shape: Size, stream: Resource) -> None:
         super().__init__(engine.device, stream)
         self._network = engine.network
+        self._is_recording = False
         self._stream = torch.cuda.ExternalStream(stream.handle, _GPU)  # type: ignore[no-untyped-call,unused-ignore]
         dimensions = input_shape(engine.model, shape)
         self._images = self._on_stream(lambda: torch.zeros(dimensions, dtype=torch.float16, device=_GPU))
@@ -53,21 +53,28 @@ class _NetworkBinding(Binding):
         self.output_shape, self.output_type = tuple(self._output.shape), np.dtype(np.float32)
 
     def enqueue(self) -> None:
-        self._on_stream(lambda: self._output.copy_(self._forward()))
+        if self._is_recording:  # `capture` has brought this call to the stream already
+            self._write_output()
+        else:
+            self._on_stream(self._write_output)
 
     def capture(self, work: Work) -> Work:
         # Through PyTorch, which then keeps the network's intermediate maps where the graph expects them.
-        graph = torch.cuda.CUDAGraph()
+        cuda_graph = torch.cuda.CUDAGraph()
 
         def record() -> None:
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                work()
+            with torch.cuda.graph(cuda_graph, stream=self._stream, capture_error_mode="thread_local"):
+                self._is_recording = True
+                try:
+                    work()
+                finally:
+                    self._is_recording = False
 
         self._on_stream(record)
 
         def replay() -> None:
             with torch.cuda.stream(self._stream):
-                graph.replay()
+                cuda_graph.replay()
 
         return replay
 
@@ -76,7 +83,10 @@ class _NetworkBinding(Binding):
             with self.device.activated(), torch.cuda.stream(self._stream):
                 return work()
 
-        return run() if threading.current_thread().name.startswith("cudnn") else _CALLER.submit(run).result()
+        return _CALLER.submit(run).result()
+
+    def _write_output(self) -> None:
+        self._output.copy_(self._forward())
 
     @torch.no_grad()
     def _forward(self) -> Tensor:

@@ -55,6 +55,8 @@ def open_detector(file: str | Path | None, engine: str = "auto", **settings: Any
         return Detector(file, engine, **settings)
     if engine not in ("auto", "torch"):
         raise PestwatchError(f"{engine} runs ONNX files; convert: pestwatch export {file} --out model.onnx")
+    if settings.get("threads"):
+        torch.set_num_threads(settings["threads"])  # PyTorch has one limit for the whole process
     checkpoint = load_checkpoint(file)
     model = Model(Path(file), checkpoint.manifest)
     return Detector(model, open_torch_engine(model, checkpoint.network), **settings)

@@ -1,21 +1,60 @@
 """This machine's hardware and versions."""
 
+import ctypes
 import os
 import platform
 import re
 import shutil
 import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 
 _PACKAGES = frozenset(
     {"pestwatch", "numpy", "av", "opencv-python-headless", "openvino", "onnxruntime", "onnxruntime-gpu"}
-    | {"tensorrt", "cuda-bindings", "pycuda", "torch", "ultralytics", "sahi"}
+    | {
+        "tensorrt",
+        "tensorrt_cu12",
+        "tensorrt_cu13",
+        "cuda-bindings",
+        "pycuda",
+        "torch",
+        "ultralytics",
+        "sahi",
+    }
 )
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def has_cores_switched_off() -> bool:
+    """As in most of a Jetson's power modes."""
+    return read_if_there("/sys/devices/system/cpu/online") != read_if_there("/sys/devices/system/cpu/present")
+
+
+def is_jetson() -> bool:
+    """By its kernel, which a container shares."""
+    return "tegra" in platform.release()
+
+
+def has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def has_nvidia_gpu(devices: Path = Path("/sys/bus/pci/devices")) -> bool:
+    """Also one that has no driver, or that a container was not given."""
+    nvidia_display = re.compile(r"v000010DE.*bc03")  # its vendor and its base class
+    return (
+        is_jetson()
+        or has_nvidia_driver()
+        or any(nvidia_display.search(read_if_there(alias)) for alias in devices.glob("*/modalias"))
+    )
 
 
 def describe_machine() -> dict[str, str]:
@@ -58,5 +97,8 @@ def _output_of(*command: str) -> str:
     return "" if done.returncode else done.stdout
 
 
-def read_if_there(path: str) -> str:
-    return Path(path).read_text() if Path(path).exists() else ""
+def read_if_there(path: str | Path) -> str:
+    try:
+        return Path(path).read_text()
+    except OSError:
+        return ""

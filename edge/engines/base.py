@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 import cv2
 import numpy as np
 
-from ..core.arrays import Floats, Image
+from ..core.arrays import Floats, Image, Size
 from ..core.detections import Detections
+from ..core.errors import PestwatchError
 from ..core.machine import usable_cores
 from ..core.resizing import resize
 from ..model.decode import Selection, decode
@@ -17,15 +18,26 @@ from ..model.layout import Layout, cut
 _FIRST_RUN = threading.Lock()
 
 
+class BuildCancelledError(PestwatchError):
+    def __init__(self) -> None:
+        super().__init__("the engine's build was cancelled")
+
+
 class Engine(ABC):
     """Takes a frame and returns boxes, so that a GPU engine can keep all between them on the device."""
 
     name: str
     lanes = 1
     """How many overlapping calls to `detect` keep the hardware busy. With 0, the caller's thread runs it."""
+    building = False
+    """Whether a faster engine is being built while this one counts."""
+    note: str | None = None
+    """Why a GPU that is present is not used."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.cancelled = threading.Event()
+        """Once any thread sets it, a build ends with `BuildCancelledError`."""
 
     @abstractmethod
     def detect(
@@ -36,14 +48,25 @@ class Engine(ABC):
         `overlapped` says that other frames are in flight, so throughput matters more than this one's delay.
         """
 
+    def is_ready(self, shape: Size) -> bool:
+        """Whether `detect` takes inputs of this shape with no long wait."""
+        return True
+
+    def prepare(self, shape: Size) -> None:  # noqa: B027 - most engines need no build
+        """Builds and checks what this shape needs, which may take minutes. Or else `detect` does so."""
+
     def close(self) -> None:  # noqa: B027 - most engines hold nothing that outlives them
-        """Release the device."""
+        """Release the device, once the calls in flight have ended."""
 
 
 class HostEngine(Engine):
     """An engine whose inputs are cut, and whose outputs are decoded, on the CPU."""
 
     _has_run = False
+
+    def __init__(self, model: Model, threads: int | None = None) -> None:
+        super().__init__(model)
+        self.threads = min(threads or usable_cores(), usable_cores())
 
     @abstractmethod
     def infer(self, tile: Image, overlapped: bool) -> Floats:
@@ -54,7 +77,7 @@ class HostEngine(Engine):
     ) -> list[Detections]:
         scaled = resize(image, layout.scaled)
         outputs = (self._run(cut(scaled, origin, layout.shape), overlapped) for origin in layout.origins)
-        return [decode(output, self.model.output_layout, selection) for output in outputs]
+        return [decode(output, self.model.output_layout, selection, layout.shape) for output in outputs]
 
     def _run(self, tile: Image, overlapped: bool) -> Floats:
         # A library's bindings set themselves up at first use, and OpenVINO's deadlock if two threads do that.
@@ -89,6 +112,6 @@ def network_input(tile: Image, model: Model) -> Floats:
     return as_batch(tile, model)
 
 
-def cpu_lanes() -> int:
+def cpu_lanes(threads: int) -> int:
     """Frames side by side scale better than threads inside one frame, but each lane costs memory."""
-    return min(usable_cores(), 4)
+    return min(threads, 4)

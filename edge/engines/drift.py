@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from ..core.arrays import Floats, Image, Size
-from ..core.boxes import iou, xywh_to_xyxy
-from ..model.decode import OutputLayout
+from ..core.boxes import iou
+from ..model.decode import OutputLayout, scored_boxes
 
 _BEST_CELLS = 50
 
@@ -34,9 +34,11 @@ def measure_drift(reference: Floats, output: Floats, layout: OutputLayout) -> Dr
     """Both are one input's output, with no batch axis."""
     if output.shape != reference.shape or not np.isfinite(output).all():
         return Drift(np.nan, np.nan)
-    (boxes, scores), (other_boxes, other_scores) = (_rows(each, layout) for each in (reference, output))
+    (boxes, scores), (other_boxes, other_scores) = (
+        scored_boxes(each, layout) for each in (reference, output)
+    )
     best = np.argsort(-scores.max(axis=1), kind="stable")[:_BEST_CELLS]
-    if layout is OutputLayout.FINAL:  # its rows are ranked, and near-ties change places
+    if not layout.needs_nms:  # its rows are ranked, and near-ties change places
         best = best[scores[best, 0] > 0]
         overlap = iou(boxes[best, None], other_boxes).max(axis=1)
     else:
@@ -57,12 +59,3 @@ def drawn_card(size: Size) -> Image:
             cv2.line(image, centre.tolist(), foot.tolist(), colour, 1, cv2.LINE_AA)
         cv2.ellipse(image, centre.tolist(), (length, length // 2), random.uniform(0, 180), 0, 360, colour, -1)
     return cv2.GaussianBlur(image, (3, 3), 0)
-
-
-def _rows(output: Floats, layout: OutputLayout) -> tuple[Floats, Floats]:
-    """Corners and scores, a row a cell."""
-    rows = (output.T if layout is OutputLayout.CHANNELS else output).astype(np.float32)
-    if layout is OutputLayout.FINAL:
-        return rows[:, :4], rows[:, 4:5]
-    scores = rows[:, 5:] * rows[:, 4:5] if layout is OutputLayout.OBJECTNESS else rows[:, 4:]
-    return xywh_to_xyxy(rows[:, :4]), scores

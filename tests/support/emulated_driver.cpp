@@ -30,7 +30,9 @@ CUresult cuGetProcAddress(const char* name, void** found, int, cuuint64_t, CUdri
 }
 CUresult cuInit(unsigned) { return std::getenv("EMULATE_NO_DEVICE") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
 CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }  // NVRTC asks
-CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) {
+    return *version = std::getenv("EMULATE_OLD_DRIVER") ? 12040 : CUDA_VERSION, CUDA_SUCCESS;
+}
 CUresult cuDeviceGet(CUdevice* device, int) { return *device = 0, CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char* name, int, CUdevice) { return std::strcpy(name, "Emulated GPU"), CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute kind, CUdevice) {

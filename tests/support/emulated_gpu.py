@@ -19,12 +19,14 @@ import numpy as np
 from rtsp import program
 
 from pestwatch.edge.engines.gpu.device import KERNEL_SOURCE, Device, Pinned, Resource
+from pestwatch.edge.engines.gpu.job import KERNEL_DEFINES
 
 
 def compile_library(source, library, *options):
     flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-shared", "-fPIC", f"-I{KERNEL_SOURCE.parent}"]
     subprocess.run(
-        [program("g++"), *flags, *options, Path(__file__).with_name(source), "-o", library], check=True
+        [program("g++"), *flags, *KERNEL_DEFINES, *options, Path(__file__).with_name(source), "-o", library],
+        check=True,
     )
 
 

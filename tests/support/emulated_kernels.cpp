@@ -81,7 +81,7 @@ extern "C" bool launch(const char* kernel, int blocks, int threads, Job* job) {
     const std::string name = kernel;
     gridDim.x = blocks, blockDim.x = threads, blockIdx.x = 0, current_job = job;
     if (name == "suppress_boxes") return blocks == 1 && run_with_barriers(threads);
-    const auto run = name == "cut_input" ? cut_input : name == "propose_boxes" ? propose_boxes : list_rivals;
+    const auto run = name == "cut_input" ? cut_input : name == "propose_boxes" ? propose_boxes : list_suppressors;
     const std::vector<int> order = scrambled(threads);
     for (int block : scrambled(blocks)) {
         for (int thread : order) {

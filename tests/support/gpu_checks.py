@@ -142,7 +142,7 @@ def check_dense_cards_are_not_capped(device):
 
 def check_heaps_and_chains_are_suppressed_as_on_the_cpu(device):
     random = np.random.default_rng(5)
-    for max_iou in (0.3, 0.7, 0.9):  # boxes have far more rivals than the kernels list
+    for max_iou in (0.3, 0.7, 0.9):  # boxes have far more suppressors than the kernels list
         heaps = FixedOutput(device, crowd(random, 12, 300, side=80))
         assert 3 < len(assert_decodes_alike(heaps, Selection((0.25,), max_iou))) < 2500
     # Each box overlaps only its neighbours, so its fate waits for all that come before it.

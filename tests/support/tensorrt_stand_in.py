@@ -37,8 +37,8 @@ class StandIn:
     def __getattr__(self, name):
         return getattr(real_bindings(), name)
 
-    def build(self, trt, model, profile, timings):
-        plan = builder.build_plan(trt, model, profile, timings) + bytes([len(self.builds)])
+    def build(self, trt, model, profile, timings, cancelled=None):
+        plan = builder.build_plan(trt, model, profile, timings, cancelled) + bytes([len(self.builds)])
         graph = in_floats(model.path) if model.manifest.target == "cpu" else model.path.read_bytes()
         shapes = [input_shape(model, s) for s in (profile.smallest, profile.usual, profile.largest)]
         self.builds.append(str(profile))

@@ -5,7 +5,6 @@ from typing import Any
 
 from ...core.arrays import Floats, Image
 from ...core.errors import PestwatchError, first_line
-from ...core.machine import usable_cores
 from ...model.description import Model
 from ..base import HostEngine, cpu_lanes, graph_for_cpu, network_input
 from ..telemetry import import_onnxruntime
@@ -14,9 +13,9 @@ from ..telemetry import import_onnxruntime
 class OnnxRuntimeEngine(HostEngine):
     name = "onnxruntime"
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.lanes = cpu_lanes()
+    def __init__(self, model: Model, threads: int | None = None) -> None:
+        super().__init__(model, threads)
+        self.lanes = cpu_lanes(self.threads)
         self._runtime = import_onnxruntime()
         self._lock = threading.Lock()
         self._sessions = {False: self._open(False)}
@@ -33,7 +32,7 @@ class OnnxRuntimeEngine(HostEngine):
     def _open(self, overlapped: bool) -> Any:
         options = self._runtime.SessionOptions()
         # The count includes the calling thread, and each lane brings its own.
-        options.intra_op_num_threads = usable_cores() - (self.lanes - 1 if overlapped else 0)
+        options.intra_op_num_threads = self.threads - (self.lanes - 1 if overlapped else 0)
         options.log_severity_level = 3
         # Spinning between frames takes the cores from decoding, and drains a battery.
         options.add_session_config_entry("session.force_spinning_stop", "1")

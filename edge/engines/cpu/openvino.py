@@ -7,7 +7,6 @@ from typing import Any
 
 from ...core.arrays import Floats, Image, Size
 from ...core.errors import PestwatchError
-from ...core.machine import usable_cores
 from ...model.description import Model
 from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu
 from ..telemetry import import_openvino
@@ -34,9 +33,9 @@ def _new_core() -> Any:
 class OpenVinoEngine(HostEngine):
     name = "openvino"
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.lanes = cpu_lanes()
+    def __init__(self, model: Model, threads: int | None = None) -> None:
+        super().__init__(model, threads)
+        self.lanes = cpu_lanes(self.threads)
         self._openvino = import_openvino()
         self._core = shared_core()
         self._lock = threading.Lock()
@@ -75,7 +74,7 @@ class OpenVinoEngine(HostEngine):
             # Left alone, newer CPUs compute in bfloat16, which moves boxes by whole pixels.
             "INFERENCE_PRECISION_HINT": "f32",
             "NUM_STREAMS": lanes,
-            "INFERENCE_NUM_THREADS": usable_cores(),
+            "INFERENCE_NUM_THREADS": self.threads,
             "ENABLE_CPU_PINNING": False,
         }
         try:
@@ -95,4 +94,6 @@ class OpenVinoEngine(HostEngine):
 
     def _refusal(self, error: RuntimeError) -> PestwatchError:
         cause = str(error).strip().splitlines()[-1]  # the lines before it are a trace of C++ files
-        return PestwatchError(f"OpenVINO cannot run {self.model.path} ({cause}); try --engine onnxruntime")
+        return PestwatchError(
+            f"OpenVINO cannot run {self.model.path} ({cause}); export it again, or choose another --engine"
+        )

@@ -28,8 +28,8 @@ class Binding(ABC):
     def enqueue(self) -> None:
         """Put the network's work on the stream, and do not wait for it."""
 
-    def capture(self, work: Work) -> Work:
-        """`work`, which calls `enqueue`, as a CUDA graph; or as it is, if the network allows none."""
+    def capture(self, work: Work) -> Work | None:
+        """`work`, which calls `enqueue`, as a CUDA graph. None if the network allows none."""
         return self.device.capture(work, self.stream)
 
     def read_output(self) -> Floats:

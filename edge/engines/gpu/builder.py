@@ -1,7 +1,10 @@
 """From ONNX to a TensorRT plan. The network is strongly typed, so one path serves TensorRT 10.3 to 11."""
 
 import logging
+import queue
+import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,6 +12,7 @@ from typing import Any
 from ...core.arrays import Size
 from ...core.errors import PestwatchError
 from ...model.description import Model
+from ..base import BuildCancelledError
 from .binding import input_shape
 from .plans import CacheEntry
 
@@ -42,6 +46,16 @@ def logger_of(trt: Any) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
+def started(trt: Any, part: Callable[[Any], Any]) -> Any:
+    """A new Builder or Runtime."""
+    try:
+        return part(logger_of(trt))
+    except TypeError:  # what the bindings make of a null pointer
+        raise PestwatchError(
+            "TensorRT cannot start CUDA; install the TensorRT of the driver's CUDA version, or a newer driver"
+        ) from None
+
+
 def parse(trt: Any, model: Model) -> tuple[Any, Any, Any]:
     """The builder, the network, and the parser, which holds the weights and must outlive the build."""
     import onnx
@@ -52,16 +66,19 @@ def parse(trt: Any, model: Model) -> tuple[Any, Any, Any]:
         graph = in_floats(model.path)  # TensorRT has no unsigned Q/DQ
     else:
         graph = onnx.load_model(model.path, format="protobuf").SerializeToString()
-    builder = trt.Builder(logger_of(trt))
+    builder = started(trt, trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger_of(trt))
     if not parser.parse(graph):
         cause = " ".join(parser.get_error(0).desc().split())
-        raise PestwatchError(f"TensorRT cannot read {model.path} ({cause}); use --engine cuda")
+        raise PestwatchError(f"TensorRT cannot read {model.path} ({cause}); choose another --engine")
     return builder, network, parser
 
 
-def build_plan(trt: Any, model: Model, profile: Profile, timings: CacheEntry) -> bytes:
+def build_plan(
+    trt: Any, model: Model, profile: Profile, timings: CacheEntry, cancelled: threading.Event | None = None
+) -> bytes:
+    cancelled = cancelled or threading.Event()
     _log.info("Building a TensorRT engine for %s inputs. It is done once, and can take minutes.", profile)
     builder, network, _parser = parse(trt, model)
     config = builder.create_builder_config()
@@ -77,17 +94,40 @@ def build_plan(trt: Any, model: Model, profile: Profile, timings: CacheEntry) ->
     if timing_cache is None or not config.set_timing_cache(timing_cache, ignore_mismatch=False):
         timing_cache = config.create_timing_cache(b"")
         config.set_timing_cache(timing_cache, ignore_mismatch=False)
-    config.progress_monitor = _monitor = _progress_monitor(trt)  # named, so that it outlives the build
-    plan = builder.build_serialized_network(network, config)
+    config.progress_monitor = _monitor = _progress_monitor(trt, cancelled)  # named, to outlive the build
+    plan = _interruptibly(lambda: builder.build_serialized_network(network, config), cancelled)
+    timings.write(bytes(timing_cache.serialize()))  # what a cancelled build has measured shortens the next
+    if plan is None and cancelled.is_set():
+        raise BuildCancelledError
     if plan is None:
         raise PestwatchError(
-            f"TensorRT cannot build {model.path} for {profile} inputs; free GPU memory, or use --engine cuda"
+            f"TensorRT cannot build {model.path} for {profile} inputs; "
+            "free GPU memory, or choose another --engine"
         )
-    timings.write(bytes(timing_cache.serialize()))
     return bytes(plan)
 
 
-def _progress_monitor(trt: Any) -> Any:
+def _interruptibly(build: Callable[[], Any], cancelled: threading.Event) -> Any:
+    """In a thread of its own. Or else Ctrl-C is raised in the progress monitor, and TensorRT swallows it."""
+    plans: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def run() -> None:
+        plan = None
+        try:
+            plan = build()
+        finally:
+            plans.put(plan)
+
+    threading.Thread(target=run, name="TensorRT builder", daemon=True).start()
+    try:
+        return plans.get()
+    except KeyboardInterrupt:
+        cancelled.set()
+        plans.get()
+        raise
+
+
+def _progress_monitor(trt: Any, cancelled: threading.Event) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
             trt.IProgressMonitor.__init__(self)
@@ -101,7 +141,7 @@ def _progress_monitor(trt: Any) -> Any:
             if time.monotonic() - self._noted_at > _SECONDS_BETWEEN_NOTES:
                 self._noted_at = time.monotonic()
                 _log.info("TensorRT: %s, step %d of %d", phase_name, step + 1, self._steps[phase_name])
-            return True
+            return not cancelled.is_set()
 
         def phase_finish(self, phase_name: str) -> None:
             pass

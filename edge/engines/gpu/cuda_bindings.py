@@ -11,6 +11,7 @@ from cuda.bindings import driver, nvrtc
 from numpy.typing import NDArray
 
 from ...core.errors import PestwatchError, first_line
+from ..remedies import bindings_remedy, driver_remedy
 from .device import KERNEL_OPTIONS, KERNEL_SOURCE, KERNELS, Device, Pinned, Resource, Work
 
 _REMEDIES = {
@@ -35,9 +36,7 @@ def compile_kernels(capability: tuple[int, int]) -> bytes:
     try:
         program = _call(nvrtc.nvrtcCreateProgram, KERNEL_SOURCE.read_bytes(), b"kernels.cu", 0, [], [])
     except RuntimeError as error:
-        raise PestwatchError(
-            f'NVRTC cannot load ({first_line(error)}); run: pip install "cuda-bindings[all]"'
-        ) from None
+        raise PestwatchError(f"NVRTC cannot load ({first_line(error)}); {bindings_remedy()}") from None
     options = [
         option.encode() for option in ("--gpu-architecture=sm_{}{}".format(*capability), *KERNEL_OPTIONS)
     ]
@@ -59,6 +58,12 @@ def compile_kernels(capability: tuple[int, int]) -> bytes:
 class BindingsDevice(Device):
     def __init__(self) -> None:
         super().__init__()
+        runs, needed = _call(driver.cuDriverGetVersion) // 1000, driver.CUDA_VERSION // 1000
+        if runs < needed:
+            raise PestwatchError(
+                f"the GPU libraries are for CUDA {needed}, and the driver runs only CUDA {runs}; "
+                f"{driver_remedy(needed)}"
+            )
         _call(driver.cuInit, 0)
         gpu = _call(driver.cuDeviceGet, 0)
 

@@ -1,7 +1,5 @@
 """Memory, streams and launches: all that the pipeline asks of a GPU."""
 
-import ctypes
-import sys
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,11 +12,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...core.errors import PestwatchError
+from ...core.machine import has_nvidia_driver
+from ..remedies import NotInstalledError, bindings_remedy
+from .job import KERNEL_DEFINES
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
-KERNELS = ("cut_input", "propose_boxes", "list_rivals", "suppress_boxes")
-KERNEL_OPTIONS = ("--fmad=false",)  # a fused multiply-add would round otherwise than the CPU path
+KERNELS = ("cut_input", "propose_boxes", "list_suppressors", "suppress_boxes")
+# A fused multiply-add would round otherwise than the CPU path.
+KERNEL_OPTIONS = ("--fmad=false", *KERNEL_DEFINES)
 
 Work = Callable[[], object]
 """A call that puts work on a stream."""
@@ -84,19 +85,17 @@ class Device(ABC):
     @abstractmethod
     def synchronize(self, stream: Resource) -> None: ...
 
-    def capture(self, work: Work, stream: Resource) -> Work:
-        """A call that does the same as `work`: by one CUDA graph, where the library has them."""
-        return work
+    def capture(self, work: Work, stream: Resource) -> Work | None:
+        """A call that does the same as `work` by one CUDA graph. None where the library has none."""
+        return None
 
 
 def require_driver() -> None:
     """Fails within a millisecond where there is no GPU, before any large library is imported."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        raise PestwatchError(
+    if not has_nvidia_driver():
+        raise NotInstalledError(
             "there is no NVIDIA driver; install one (a container needs --runtime nvidia), or use the CPU"
-        ) from None
+        )
 
 
 @cache
@@ -109,4 +108,4 @@ def open_device() -> Device:
             continue
         device: Device = device_class()
         return device
-    raise PestwatchError("the GPU pipeline needs cuda-bindings or pycuda; run: pip install cuda-bindings")
+    raise NotInstalledError(f"the GPU pipeline needs cuda-bindings or pycuda; {bindings_remedy()}")

@@ -11,12 +11,18 @@ from ...core.arrays import Indices, Size
 CAPACITY = 16384
 """Candidates in one input that the kernels take. Beyond it the CPU decodes, so no box is lost."""
 
-RIVAL_LIST_BYTES = 32 * 2
-SUPPRESSING_THREADS = 1024
+LISTED_SUPPRESSORS = 32
+"""For each candidate: the better boxes that overlap it. Where there are more, all candidates are searched."""
 
-BOX = np.dtype([("xyxy", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("order", "i4"), ("rivals", "i4")])
+NMS_THREADS = 1024
 
-_ADDRESSES = "pixels columns rows thresholds levels input output candidates rivals kept kept_count"
+KERNEL_DEFINES = (f"-D{CAPACITY=}", f"-D{LISTED_SUPPRESSORS=}", f"-D{NMS_THREADS=}")
+
+BOX = np.dtype(
+    [("xyxy", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("order", "i4"), ("suppressor_count", "i4")]
+)
+
+_ADDRESSES = "pixels columns rows thresholds levels input output candidates suppressors kept kept_count"
 _NUMBERS = (
     "row_bytes scaled_width scaled_height left top width height padding_grey input_item_bytes "
     "output_item_bytes cells classes cell_step field_step has_objectness every_class"

@@ -1,10 +1,6 @@
 // From a raw frame to a network's input, and from its output to boxes. The results are those of layout.py,
 // decode.py and nms.py. No headers: NVRTC has none.
-
-// As in job.py.
-#define CAPACITY 16384  // candidates in one input
-#define RIVALS 32       // listed for each candidate
-#define SUPPRESSING_THREADS 1024
+// The compiler is given CAPACITY, LISTED_SUPPRESSORS and NMS_THREADS, from job.py.
 
 #define SLICE 32  // candidates that one thread compares a box with
 
@@ -17,7 +13,7 @@ struct __align__(16) Box {
     float left, top, right, bottom, score;
     int class_id;
     int order;  // breaks ties in score as the CPU does: by cell, then by class
-    int rival_count;
+    int suppressor_count;
 };
 
 // All that a kernel needs lies in device memory, so one captured graph serves any frame, origin or threshold.
@@ -31,7 +27,7 @@ struct Job {
     void* input;
     const void* output;
     Box* candidates;
-    unsigned short* rivals;
+    unsigned short* suppressors;
     Box* kept;  // in no order
     int* kept_count;  // -1 if there were too many candidates
     int row_bytes, scaled_width, scaled_height;
@@ -118,27 +114,28 @@ extern "C" __global__ void propose_boxes(Job* shared_job) {
     }
 }
 
-// Whether `rival`, if it is kept, suppresses `box`.
-__device__ bool threatens(const Box& rival, const Box& box, float max_iou) {
-    const bool is_better = rival.score > box.score || (rival.score == box.score && rival.order < box.order);
-    const float width = fminf(box.right, rival.right) - fmaxf(box.left, rival.left);
-    const float height = fminf(box.bottom, rival.bottom) - fmaxf(box.top, rival.top);
-    if (!is_better || rival.class_id != box.class_id || width <= 0 || height <= 0) return false;
+// Whether `suppressor`, if it is kept, suppresses `box`.
+__device__ bool suppresses(const Box& suppressor, const Box& box, float max_iou) {
+    const bool is_better =
+        suppressor.score > box.score || (suppressor.score == box.score && suppressor.order < box.order);
+    const float width = fminf(box.right, suppressor.right) - fmaxf(box.left, suppressor.left);
+    const float height = fminf(box.bottom, suppressor.bottom) - fmaxf(box.top, suppressor.top);
+    if (!is_better || suppressor.class_id != box.class_id || width <= 0 || height <= 0) return false;
     const float both = width * height;
-    return both / (area_of(box) + area_of(rival) - both) > max_iou;
+    return both / (area_of(box) + area_of(suppressor) - both) > max_iou;
 }
 
 // The quadratic part of NMS, spread over the whole GPU.
-extern "C" __global__ void list_rivals(Job* shared_job) {
+extern "C" __global__ void list_suppressors(Job* shared_job) {
     const Job job = *shared_job;
     const int count = job.candidate_count > CAPACITY ? 0 : job.candidate_count;
     EACH(item, count * ((count + SLICE - 1) / SLICE)) {
         const int index = item % count, first = item / count * SLICE;
         const Box box = job.candidates[index];
         for (int other = first; other < first + SLICE && other < count; ++other) {
-            if (!threatens(job.candidates[other], box, job.max_iou)) continue;
-            const int slot = atomicAdd(&job.candidates[index].rival_count, 1);
-            if (slot < RIVALS) job.rivals[index * RIVALS + slot] = other;
+            if (!suppresses(job.candidates[other], box, job.max_iou)) continue;
+            const int slot = atomicAdd(&job.candidates[index].suppressor_count, 1);
+            if (slot < LISTED_SUPPRESSORS) job.suppressors[index * LISTED_SUPPRESSORS + slot] = other;
         }
     }
 }
@@ -147,22 +144,22 @@ enum Fate : unsigned char { UNDECIDED, KEPT, SUPPRESSED };
 
 __device__ Fate fate_of(const Job& job, int index, const volatile Fate* fates) {
     const Box box = job.candidates[index];
-    const bool is_listed = box.rival_count <= RIVALS;  // or else they are sought again among all
+    const bool is_listed = box.suppressor_count <= LISTED_SUPPRESSORS;  // or else they are sought again among all
     Fate fate = KEPT;
-    for (int step = 0; step < (is_listed ? box.rival_count : job.candidate_count); ++step) {
-        const int other = is_listed ? job.rivals[index * RIVALS + step] : step;
+    for (int step = 0; step < (is_listed ? box.suppressor_count : job.candidate_count); ++step) {
+        const int other = is_listed ? job.suppressors[index * LISTED_SUPPRESSORS + step] : step;
         const Fate others = fates[other];
         if (others == SUPPRESSED || (others == UNDECIDED && fate == UNDECIDED)) continue;
-        if (!is_listed && !threatens(job.candidates[other], box, job.max_iou)) continue;
+        if (!is_listed && !suppresses(job.candidates[other], box, job.max_iou)) continue;
         if (others == KEPT) return SUPPRESSED;
         fate = UNDECIDED;
     }
     return fate;
 }
 
-// Greedy suppression without its sequence, in one block: a box is kept once all its rivals are suppressed.
+// Greedy suppression without its sequence, in one block: a box is kept once all its suppressors are suppressed.
 // A fate is written once and the best undecided box always gets one, so the threads' timing changes nothing.
-extern "C" __global__ void __launch_bounds__(SUPPRESSING_THREADS) suppress_boxes(Job* shared_job) {
+extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress_boxes(Job* shared_job) {
     __shared__ volatile Fate fates[CAPACITY];
     __shared__ int kept;
     const Job job = *shared_job;

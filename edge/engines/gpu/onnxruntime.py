@@ -1,5 +1,6 @@
 """The `cuda` engine: ONNX Runtime on the GPU, reading and writing the pipeline's own buffers."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,15 @@ import numpy as np
 from ...core.arrays import Size
 from ...core.errors import PestwatchError, first_line
 from ...model.description import Model
+from ..remedies import NotInstalledError, install_remedy
 from ..telemetry import import_onnxruntime
 from .binding import Binding, input_shape
 from .device import Resource, Work, open_device, require_driver
 from .pipeline import GpuEngine
 
 _PROVIDER = "CUDAExecutionProvider"
+_FIXED_SHAPES = 3
+"""A session plans anew whenever the shape changes, so a lane's first shapes have one each. Others share."""
 
 
 class CudaEngine(GpuEngine):
@@ -22,24 +26,41 @@ class CudaEngine(GpuEngine):
         require_driver()
         self.runtime = import_onnxruntime()
         if _PROVIDER not in self.runtime.get_available_providers():
-            raise PestwatchError(
-                'this onnxruntime is for CPUs only; run: pip uninstall onnxruntime && pip install ".[cuda]"'
+            raise NotInstalledError(
+                f"onnxruntime is for CPUs only, and must be uninstalled for cuda; {install_remedy(self.name)}"
             )
         if hasattr(self.runtime, "preload_dlls"):  # from 1.21: it finds CUDA and cuDNN where pip put them
             self.runtime.preload_dlls()
         super().__init__(model, open_device())
         with self.device.activated():
             self._open_session(self.device.new_stream())  # so that a provider that cannot start fails here
-        self._sessions: dict[Resource, Any] = {}
+        self._sessions: dict[Resource, dict[Size | None, Any]] = defaultdict(dict)
+        self._is_checked = False
+
+    def is_ready(self, shape: Size) -> bool:
+        return self._is_checked
+
+    def prepare(self, shape: Size) -> None:
+        with self.device.activated(), self.setup_lock:
+            self._check(shape)
 
     def bind(self, shape: Size, stream: Resource) -> Binding:
-        if stream not in self._sessions:
-            self._sessions[stream] = self._open_session(stream)
-        return _SessionBinding(self, self._sessions[stream], shape, stream)
+        self._check(shape)
+        sessions = self._sessions[stream]
+        key = shape if shape in sessions or len(sessions) < _FIXED_SHAPES else None
+        if key not in sessions:
+            sessions[key] = self._open_session(stream)
+        return _SessionBinding(self, sessions[key], shape, stream)
 
     def close(self) -> None:
         super().close()
         self._sessions.clear()
+
+    def _check(self, shape: Size) -> None:
+        if not self._is_checked:
+            stream = self.device.new_stream()
+            self.check_against_cpu(_SessionBinding(self, self._open_session(stream), shape, stream), shape)
+            self._is_checked = True
 
     def _open_session(self, stream: Resource) -> Any:
         from ..dequantize import in_floats
@@ -59,9 +80,7 @@ class CudaEngine(GpuEngine):
                 f"CUDA cannot run {model.path} ({first_line(error)}); run: pestwatch doctor"
             ) from None
         if _PROVIDER not in session.get_providers():
-            raise PestwatchError(
-                'ONNX Runtime\'s CUDA provider did not start; run: pip install "onnxruntime-gpu[cuda,cudnn]"'
-            )
+            raise PestwatchError(f"ONNX Runtime's CUDA provider did not start; {install_remedy(self.name)}")
         return session
 
 
@@ -86,5 +105,5 @@ class _SessionBinding(Binding):
     def enqueue(self) -> None:
         self._session.run_with_iobinding(self._io, self._options)
 
-    def capture(self, work: Work) -> Work:
-        return work  # its arena may move a run's buffers, which a graph would not follow
+    def capture(self, work: Work) -> None:
+        return None  # its arena may move a run's buffers, which a graph would not follow

@@ -17,10 +17,12 @@ from ...core.resizing import only_picks_pixels, resize
 from ...model.decode import OutputLayout, Selection, decode
 from ...model.description import Model
 from ...model.layout import PADDING_GREY, Layout, round_up
-from ..base import Engine
+from ..base import Engine, network_input
+from ..drift import LIMITS, drawn_card, measure_drift
+from ..opening import open_cpu_engine
 from .binding import Binding
 from .device import Device, Pinned, Resource, Work
-from .job import BOX, CAPACITY, RIVAL_LIST_BYTES, SUPPRESSING_THREADS, Job, resampling
+from .job import BOX, CAPACITY, LISTED_SUPPRESSORS, NMS_THREADS, Job, resampling
 
 MOST_SHAPES = 6
 """For each lane. A folder may hold any number, so the one longest unused makes way."""
@@ -67,12 +69,29 @@ class GpuEngine(Engine):
         for _ in range(self.lanes):
             self._idle.put(None)
 
+    def check_against_cpu(self, binding: Binding, shape: Size) -> None:
+        """GPU libraries have been known to build networks that run and are wrong."""
+        card = drawn_card(shape)
+        feed = np.ascontiguousarray(network_input(card, self.model))
+        self.device.upload(binding.input, feed, binding.stream)
+        binding.enqueue()
+        output = binding.read_output()
+        expected = open_cpu_engine(self.model).infer(card, False)
+        drift = measure_drift(expected, output, self.model.output_layout)
+        precision = self.model.manifest.precision
+        if not drift.is_within(LIMITS[precision]):
+            finer = {"int8": "export with --precision fp16, or ", "fp16": "export with --precision fp32, or "}
+            raise PestwatchError(
+                f"the {self.name} engine for {self.model.path} disagrees with the CPU ({drift}); "
+                f"{finer.get(precision, '')}choose another --engine"
+            )
+
 
 @dataclass
 class _Program:
     binding: Binding
-    has_run: bool = False
-    graph: Work | None = None
+    runs: int = 0
+    cuda_graph: Work | None = None
 
 
 class _Lane:
@@ -87,7 +106,7 @@ class _Lane:
         self._frame_on_device: Resource | None = None
         self._job_on_host = device.allocate_pinned(ctypes.sizeof(Job))
         self._job_on_device = device.allocate(ctypes.sizeof(Job))
-        self._scratch = device.allocate(CAPACITY * (BOX.itemsize + RIVAL_LIST_BYTES))
+        self._scratch = device.allocate(CAPACITY * (BOX.itemsize + LISTED_SUPPRESSORS * np.uint16().itemsize))
         # The last kernel writes its few boxes straight to host memory, after a slot that holds their count.
         self._results = device.allocate_pinned((1 + CAPACITY) * BOX.itemsize)
         self._kept_count = self._results.bytes[:4].view(np.int32)
@@ -98,7 +117,7 @@ class _Lane:
         self._levels = levels.view(f"u{levels.itemsize}").astype(np.uint32)
         self._job_on_host.bytes[:] = 0
         job = self._job = Job.from_buffer(self._job_on_host.bytes)  # type: ignore[arg-type,unused-ignore]
-        job.candidates, job.rivals = self._scratch.handle, self._scratch.handle + CAPACITY * BOX.itemsize
+        job.candidates, job.suppressors = self._scratch.handle, self._scratch.handle + CAPACITY * BOX.itemsize
         job.kept_count, job.kept = self._results.handle, self._results.handle + BOX.itemsize
         job.padding_grey, job.input_item_bytes = PADDING_GREY, input_type.itemsize
         job.classes = len(self._model.manifest.classes)
@@ -112,15 +131,15 @@ class _Lane:
         self._describe(program.binding, layout, selection)
         found = []
         for self._job.left, self._job.top in layout.origins:
-            if program.has_run and program.graph is None:  # a shape that comes only once is not worth a graph
+            if program.runs == 1:  # a shape that comes only once is not worth a CUDA graph
                 with engine.setup_lock:
-                    program.graph = self._capture(program.binding)
-            if program.graph:
-                program.graph()
+                    program.cuda_graph = self._capture(program.binding)
+            if program.cuda_graph:
+                program.cuda_graph()
             else:
                 self._enqueue(program.binding)
             self._device.synchronize(self._stream)
-            program.has_run = True
+            program.runs += 1
             found.append(self._boxes(program.binding, selection))
         return found
 
@@ -185,12 +204,12 @@ class _Lane:
         self._device.upload(self._job_on_device, self._job_on_host.bytes, self._stream)
         launch("cut_input", self._job.width * self._job.height)
         binding.enqueue()
-        if self._model.output_layout is not OutputLayout.FINAL:
+        if self._model.output_layout.needs_nms:
             launch("propose_boxes", self._job.cells)
-            launch("list_rivals", 2 * CAPACITY)
-            launch("suppress_boxes", SUPPRESSING_THREADS, SUPPRESSING_THREADS)
+            launch("list_suppressors", 2 * CAPACITY)
+            launch("suppress_boxes", NMS_THREADS, NMS_THREADS)
 
-    def _capture(self, binding: Binding) -> Work:
+    def _capture(self, binding: Binding) -> Work | None:
         def work() -> None:
             self._enqueue(binding)
 
@@ -200,11 +219,12 @@ class _Lane:
             return binding.capture(work)
         except (PestwatchError, RuntimeError) as error:
             _log.info("This network runs without a CUDA graph (%s).", first_line(error))
-            return work
+            return None
 
     def _boxes(self, binding: Binding, selection: Selection) -> Detections:
-        if self._model.output_layout is OutputLayout.FINAL or self._kept_count[0] < 0:
-            return decode(binding.read_output(), self._model.output_layout, selection)
+        if not self._model.output_layout.needs_nms or self._kept_count[0] < 0:
+            shape = self._job.width, self._job.height
+            return decode(binding.read_output(), self._model.output_layout, selection, shape)
         kept = self._kept[: self._kept_count[0]]
         ranks = np.lexsort((kept["order"], -kept["score"]))
         return Detections(kept["xyxy"][ranks], kept["score"][ranks], kept["class_id"][ranks].astype(np.int64))

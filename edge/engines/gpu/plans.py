@@ -15,6 +15,10 @@ MOST_PLANS = 32
 _log = logging.getLogger(__name__)
 
 
+def plan_folder() -> Path:
+    return cache_folder() / "tensorrt"
+
+
 def pack(metadata: Mapping[str, Any], plan: bytes) -> bytes:
     """As Ultralytics lays an engine out: a length, that much JSON, and the plan."""
     header = json.dumps({**metadata, "plan_sha256": hashlib.sha256(plan).hexdigest()}).encode()
@@ -41,7 +45,7 @@ class CacheEntry:
     def __init__(self, kind: str, stamp: Mapping[str, str]) -> None:
         self._stamp = dict(stamp)
         key = hashlib.sha256(json.dumps(self._stamp, sort_keys=True).encode()).hexdigest()[:24]
-        self.path = cache_folder() / "tensorrt" / f"{key}.{kind}"
+        self.path = plan_folder() / f"{key}.{kind}"
 
     def read(self) -> bytes | None:
         """None if it is absent, stale or damaged."""

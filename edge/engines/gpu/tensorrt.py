@@ -12,11 +12,10 @@ from ...core.errors import PestwatchError, first_line
 from ...model.description import Model, describe_model, is_engine_file
 from ...model.layout import LARGEST_AUTO_TILE, round_up
 from ...model.manifest import MANIFEST_KEY
-from .. import open_cpu_engine
-from ..base import network_input
-from ..drift import LIMITS, drawn_card, measure_drift
+from ..remedies import NotInstalledError, install_remedy
+from .attempts import build_attempt, turn_to_build
 from .binding import Binding, input_shape
-from .builder import Profile, build_plan, logger_of, parse
+from .builder import Profile, build_plan, parse, started
 from .device import Device, Resource, Work, open_device, require_driver
 from .pipeline import GpuEngine
 from .plans import CacheEntry, is_damaged, pack, unpack
@@ -34,9 +33,8 @@ def open_tensorrt() -> tuple[Any, Device]:
     try:
         trt = import_module("tensorrt")
     except ImportError as error:
-        raise PestwatchError(
-            f'TensorRT cannot load ({first_line(error)}); install it with: pip install ".[tensorrt]"'
-        ) from None
+        failure = NotInstalledError if error.name == "tensorrt" else PestwatchError
+        raise failure(f"TensorRT cannot load ({first_line(error)}); {install_remedy('tensorrt')}") from None
     if tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST_VERSION:
         raise PestwatchError(f"TensorRT {trt.__version__} is too old; install 10.3 or later (JetPack 6.1)")
     return trt, open_device()
@@ -59,11 +57,15 @@ class TensorRtEngine(GpuEngine):
                 parse(self._trt, model)
             readable.write(b"yes")
 
+    def is_ready(self, shape: Size) -> bool:
+        return self._profile_for(shape) in self._engines
+
+    def prepare(self, shape: Size) -> None:
+        with self.device.activated(), self.setup_lock:
+            self._engine_for(shape)
+
     def bind(self, shape: Size, stream: Resource) -> Binding:
-        profile = self._profile_for(shape)
-        if profile not in self._engines:
-            self._engines[profile] = self._load(profile)[0]
-        engine = self._engines[profile]
+        profile, engine = self._engine_for(shape)
         if profile == Profile.only(shape):
             return _ContextBinding(self, engine, _new_context(engine), shape, stream)
         # One context for all shapes, since each takes memory for the largest.
@@ -101,41 +103,40 @@ class TensorRtEngine(GpuEngine):
         largest = size if max(shape) <= size else round_up(max(shape), LARGEST_AUTO_TILE)
         return Profile((_SMALLEST_FLEXIBLE_SIDE,) * 2, (size, size), (largest, largest))
 
+    def _engine_for(self, shape: Size) -> tuple[Profile, Any]:
+        profile = self._profile_for(shape)
+        if profile not in self._engines:
+            self._engines[profile] = self._load(profile)[0]
+        return profile, self._engines[profile]
+
     def _load(self, profile: Profile) -> tuple[Any, bytes]:
         if is_engine_file(self.model.path):
             return _read_engine_file(self._trt, self.model.path)[:2]
-        cached = CacheEntry("plan", {**self._platform, "model": self.model.sha256, "inputs": str(profile)})
-        plan = cached.read()
-        if plan and (engine := _runtime(self._trt).deserialize_cuda_engine(plan)) is not None:
-            return engine, plan
-        plan = build_plan(self._trt, self.model, profile, CacheEntry("timings", self._platform))
-        engine = _runtime(self._trt).deserialize_cuda_engine(plan)
-        if engine is None:
-            raise PestwatchError(
-                "TensorRT cannot load the engine that it built; free GPU memory, or use --engine cuda"
-            )
-        self._check_against_cpu(engine, profile.usual)
-        cached.write(plan)
+        stamp = {**self._platform, "model": self.model.sha256, "inputs": str(profile)}
+        cached = CacheEntry("plan", stamp)
+        if loaded := self._deserialized(cached.read()):
+            return loaded
+        with turn_to_build(self.cancelled):
+            if loaded := self._deserialized(cached.read()):  # by the process that has had its turn
+                return loaded
+            with build_attempt(stamp):
+                engine, plan = self._build(profile)
+            cached.write(plan)
         return engine, plan
 
-    def _check_against_cpu(self, engine: Any, shape: Size) -> None:
-        """TensorRT has been known to build engines that run and are wrong."""
-        card = drawn_card(shape)
-        binding = _ContextBinding(self, engine, _new_context(engine), shape, self.device.new_stream())
-        feed = np.ascontiguousarray(network_input(card, self.model))
-        self.device.upload(binding.input, feed, binding.stream)
-        binding.enqueue()
-        output = binding.read_output()
-        drift = measure_drift(
-            open_cpu_engine(self.model).infer(card, False), output, self.model.output_layout
-        )
-        precision = self.model.manifest.precision
-        if not drift.is_within(LIMITS[precision]):
-            finer = {"int8": "export with --precision fp16, or ", "fp16": "export with --precision fp32, or "}
-            raise PestwatchError(
-                f"TensorRT's engine for {self.model.path} disagrees with the CPU ({drift}); "
-                f"{finer.get(precision, '')}use --engine cuda"
-            )
+    def _deserialized(self, plan: bytes | None) -> tuple[Any, bytes] | None:
+        if plan and (engine := _runtime(self._trt).deserialize_cuda_engine(plan)) is not None:
+            return engine, plan
+        return None
+
+    def _build(self, profile: Profile) -> tuple[Any, bytes]:
+        timings = CacheEntry("timings", self._platform)
+        plan = build_plan(self._trt, self.model, profile, timings, self.cancelled)
+        engine = _runtime(self._trt).deserialize_cuda_engine(plan)
+        _require(engine is not None, "load the engine that it built")
+        shape, stream = profile.usual, self.device.new_stream()
+        self.check_against_cpu(_ContextBinding(self, engine, _new_context(engine), shape, stream), shape)
+        return engine, plan
 
 
 class _ContextBinding(Binding):
@@ -172,8 +173,8 @@ class _FlexibleBinding(_ContextBinding):
         self._set_addresses()
         super().enqueue()
 
-    def capture(self, work: Work) -> Work:
-        return work
+    def capture(self, work: Work) -> None:
+        return None
 
 
 def describe_engine_file(path: Path) -> Model:
@@ -200,7 +201,7 @@ def describe_engine_file(path: Path) -> Model:
 @cache
 def _runtime(trt: Any) -> Any:
     """It must outlive its engines."""
-    return trt.Runtime(logger_of(trt))
+    return started(trt, trt.Runtime)
 
 
 def _read_engine_file(trt: Any, path: Path) -> tuple[Any, bytes, dict[str, Any]]:
@@ -232,6 +233,4 @@ def _new_context(engine: Any) -> Any:
 def _require(succeeded: bool, action: str) -> None:
     """TensorRT reports most failures by returning False or None."""
     if not succeeded:
-        raise PestwatchError(
-            f"TensorRT cannot {action}; free GPU memory, or use --engine cuda with an ONNX file"
-        )
+        raise PestwatchError(f"TensorRT cannot {action}; free GPU memory, or choose another --engine")

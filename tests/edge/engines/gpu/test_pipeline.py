@@ -42,7 +42,12 @@ def test_moving_regions_need_one_graph_and_no_new_memory(engine):
     assert (engine.device.allocations, engine.device.graphs, engine.device.replays) == (allocations, 1, 11)
 
 
-def test_memory_is_bounded_over_many_shapes_and_released_at_the_end(engine):
+@pytest.mark.parametrize("has_graphs", [True, False])
+def test_memory_is_bounded_over_many_shapes_and_released_at_the_end(engine, has_graphs, monkeypatch, request):
+    gc.disable()  # a collection would hide a cycle, which holds GPU memory until one comes
+    request.addfinalizer(gc.enable)
+    if not has_graphs:
+        monkeypatch.delattr(EmulatedDevice, "capture")
     held = []
     for number in range(3 * MOST_SHAPES):
         for _ in range(2):
@@ -51,7 +56,6 @@ def test_memory_is_bounded_over_many_shapes_and_released_at_the_end(engine):
     assert held[-1] == held[MOST_SHAPES]
     engine.close()
     engine.bindings.clear()
-    gc.collect()
     assert not engine.device.live
 
 
