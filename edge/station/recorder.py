@@ -103,7 +103,7 @@ class Recorder(ABC):
                 later = f"SELECT id, time FROM {table_of(kind)} WHERE source = ? AND time >= ?"
                 for number, time in database.execute(later, (self.name, repair.start)).fetchall():
                     amend(database, kind, number, time=time + repair.seconds, doubtful=True)
-            for table, column in (("alerts", "ended"), ("photos", "time"), ("card_changes", "time")):
+            for table, column in (("alerts", "ended"), ("photos", "time")):
                 later = f"source = ?1 AND {column} >= ?2"
                 database.execute(
                     f"UPDATE {table} SET {column} = {column} + ?3 WHERE {later}", (self.name, *repair)

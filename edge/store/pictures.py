@@ -1,18 +1,18 @@
 """Crops and photos, kept as files so that they can be deleted when the disk is too full for a transaction."""
 
 import os
-import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+from .database import lacking_bytes
 
 PICTURE_FOLDERS = ("photos", "crops")
 """In the order in which they are given up."""
 
 _PER_FOLDER = 1000
 _BLOCK_BYTES = 4096
-_FREE_BYTES = 50 * 10**6  # of the disk, left to the counts
 _HEADROOM = 0.05  # of the cap, pruned beyond what is needed, so that pruning is rare
 
 
@@ -47,7 +47,6 @@ class Pictures:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(jpeg)
                 except OSError:
-                    self.squeezed = True
                     with suppress(OSError):
                         path.unlink()
                     return
@@ -57,7 +56,7 @@ class Pictures:
         """Prunes until `wanted` more bytes fit. No crop is given up for a photo."""
         with self._lock:
             over_cap = self.store_bytes() + wanted - self.cap_bytes
-            over_disk = _FREE_BYTES + wanted - shutil.disk_usage(self._folder).free
+            over_disk = lacking_bytes(self._folder) + wanted
             self.squeezed = over_disk > 0
             excess = max(over_cap, over_disk)
             spare = _HEADROOM * self.cap_bytes if over_cap > 0 else 0

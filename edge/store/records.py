@@ -6,6 +6,16 @@ from typing import Any, Literal, NamedTuple
 Mode = Literal["trap", "visits", "present"]
 Kind = Literal["catch", "visit", "entry", "crossing"]
 Verdict = Literal["confirmed", "relabelled", "rejected", "undone"]
+StatementKind = Literal[
+    "confirmed", "rejected", "named", "cleared",
+    "card changed", "same card", "photo time", "insect added", "box corrected",
+    "spray", "release", "lure", "note",
+]  # fmt: skip
+
+COUNTS = "(same_as IS NULL AND coalesce(verdict = 'confirmed', user_label IS NOT NULL OR NOT withdrawn))"
+"""SQL: whether an event counts. A user's word outranks the counter's."""
+LABEL = "coalesce(user_label, learnt_label, events.label)"
+"""SQL: the name under which an event counts."""
 
 
 class Source(NamedTuple):
@@ -27,8 +37,10 @@ class Card(NamedTuple):
     """The share of the picture under insects."""
     saturated: bool = False
     withdrawn: bool = False
-    """What looked like a fresh card was a blocked view of the old one."""
+    """What looked like another card was the same one."""
     doubtful: bool = False
+    hung: float | None = None
+    """When it went up clean, if that is known."""
 
 
 class Look(NamedTuple):
@@ -43,6 +55,10 @@ class Look(NamedTuple):
     counts: str | None = None
     """What was present, as a JSON list of [zone, class, number], with no zeros. The whole view is zone ""."""
     doubtful: bool = False
+    truncated: bool = False
+    """The model capped its boxes, so the count is a least."""
+    file: str = ""
+    """A photo's file name."""
 
 
 class Effort(NamedTuple):
@@ -53,10 +69,11 @@ class Effort(NamedTuple):
     time: float
     seconds: float
     doubtful: bool = False
+    truncated: bool = False
 
 
 class Event(NamedTuple):
-    """What the model and the counter made of one insect. A user's correction never changes it."""
+    """One insect: what the model and the counter made of it, and beside that, what the user said."""
 
     id: int
     source: str
@@ -82,6 +99,60 @@ class Event(NamedTuple):
     doubtful: bool = False
     withdrawn: bool = False
     """Later photos did not bear it out."""
+    since: float | None = None
+    """A dated catch arrived between this and `time`."""
+    photo: int | None = None
+    """The photo on which its box lies. It may not have been kept."""
+    learnt_label: str | None = None
+    user_label: str | None = None
+    verdict: Literal["confirmed", "rejected"] | None = None
+    """This and `user_label` follow from the statements about it, or about its visit."""
+    same_as: int | None = None
+    """The catch that it proved to be, as when two cards are one."""
+
+    @property
+    def name(self) -> str:
+        return self.user_label or self.learnt_label or self.label
+
+
+class Statement(NamedTuple):
+    """Something that a user said. Each kind fills the fields that `statements.NEEDS` lists."""
+
+    id: int = 0
+    source: str = ""
+    """Empty for a treatment of the whole site."""
+    time: float = 0.0
+    """When it was said."""
+    step: int = 0
+    """The id of the first of those that were said together, and are undone together."""
+    kind: StatementKind = "note"
+    event: int | None = None
+    photo: int | None = None
+    other_photo: int | None = None
+    at: float | None = None
+    """The time that it speaks of."""
+    text: str = ""
+    box: str | None = None
+    """A JSON list of x0, y0, x1, y1, in the photo's pixels."""
+    undone: bool = False
+
+
+class Arrival(NamedTuple):
+    """A trap's photo as it came. Its id, which rises with each, is also that of its Look and its Photo."""
+
+    id: int
+    source: str
+    time: float
+    """As claimed."""
+    origin: str
+    """Of that time."""
+    doubtful: bool
+    received: float
+    digest: str = ""
+    path: bytes = b""
+    """Where its file was."""
+    clock_error: float = 0.0
+    """Seconds to add, learnt when the station's clock was put right."""
 
 
 class Correction(NamedTuple):
@@ -102,10 +173,12 @@ class Alert(NamedTuple):
     message: str
     ended: float | None = None
     doubtful: bool = False
+    withdrawn: bool = False
+    """A replay or a verdict took its ground away."""
 
 
 class Photo(NamedTuple):
-    """A whole picture that was kept for training."""
+    """A whole picture that can be reviewed."""
 
     id: int
     source: str
@@ -129,17 +202,19 @@ class File(NamedTuple):
     """When a photo was taken, if it says so."""
     frames: int
     finished: bool
+    opening: str = ""
+    """A digest of a video's first packets, which outlasts a change of its header."""
 
 
-Record = Source | Card | Look | Effort | Event | Correction | Alert | Photo | File
+Record = Source | Card | Look | Effort | Event | Statement | Alert | Arrival | Photo | File
 
-FED: dict[str, Any] = {
+REPLICATED: dict[str, Any] = {
     "sources": Source,
     "cards": Card,
     "looks": Look,
     "efforts": Effort,
     "events": Event,
-    "corrections": Correction,
+    "statements": Statement,
     "alerts": Alert,
 }
 """The tables that reports read, and that a collector therefore receives."""

@@ -1,10 +1,9 @@
 """When damage has cost the store its list of counted files, those files are counted afresh."""
 
 import sqlite3
-import time
 
-from .records import Card, Correction, Effort, Event, Look
-from .store import Store, amend, put, select
+from .records import Card, Effort, Event, Look
+from .store import Store, amend, select
 
 
 def prepare_recount(store: Store, source: str, start: float) -> None:
@@ -13,9 +12,7 @@ def prepare_recount(store: Store, source: str, start: float) -> None:
     def void(database: sqlite3.Connection) -> None:
         later = "source = ? AND time >= ?", source, start
         for event in select(database, Event, *later):
-            amend(database, Event, event.id, withdrawn=True)
-            if select(database, Correction, "id = ?", event.id):
-                put(database, Correction(event.id, time.time(), "undone"))
+            amend(database, Event, event.id, withdrawn=True, same_as=event.id)
         for card in select(database, Card, *later):
             amend(database, Card, card.id, withdrawn=True)
         for look in select(database, Look, *later):

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import PestwatchError
-from .records import Card, Correction, Event, Photo, Source, Verdict
-from .store import Store, put
+from .records import COUNTS as COUNTS
+from .records import LABEL as LABEL
+from .records import Card, Event, Photo, Source, Statement, StatementKind, Verdict
+from .statements import card_change, state
+from .store import Store
 
 if TYPE_CHECKING:
     from ..core.regions import Regions
 
-COUNTS = "coalesce(nullif(corrections.verdict, 'undone') != 'rejected', NOT events.withdrawn)"
-"""SQL: whether an event counts. A user's word outranks the counter's."""
-LABEL = "coalesce(corrections.label, events.label)"
-REVIEWED_EVENTS = "events LEFT JOIN corrections ON corrections.id = events.id"
-
-_ARCHIVE_SECONDS = 60 * 86400
+REVIEWED_EVENTS = "events"
+_VERDICT = "CASE WHEN verdict = 'rejected' OR user_label IS NULL THEN verdict ELSE 'relabelled' END"
 
 
 class Sighting(NamedTuple):
@@ -52,7 +50,8 @@ def gallery(
     """Catches and visits, newest first, rejected ones included. `after` is the last id of the page before."""
     condition = f"""
         visit IS NULL AND events.time >= ?1 AND events.time < ?2 AND (?3 IS NULL OR source = ?3)
-        AND (?4 IS NULL OR {LABEL} = ?4) AND (NOT withdrawn OR verdict != 'undone')
+        AND (?4 IS NULL OR {LABEL} = ?4) AND same_as IS NULL
+        AND (NOT withdrawn OR coalesce(verdict, user_label) IS NOT NULL)
         AND (?5 IS NULL OR (events.time, events.id) < ((SELECT time FROM events WHERE id = ?5), ?5))
         ORDER BY events.time DESC, events.id DESC LIMIT ?6"""
     return _sightings(store, condition, start, end, source, label, after, limit)
@@ -68,9 +67,13 @@ def correct(store: Store, event: int, verdict: Verdict, label: str | None = None
     """Records a verdict on a catch or visit, and so on its entries and crossings."""
     if (verdict == "relabelled") != bool(label):
         raise PestwatchError("a new label goes with the verdict relabelled, and with no other")
-    if not 0 < event < 2**63 or not store.records(Event, "id = ? AND visit IS NULL", event):
-        raise PestwatchError(f"there is no catch or visit {event}; reload the list")
-    store.write(lambda database: put(database, Correction(event, time.time(), verdict, label or None)))
+    kinds: dict[Verdict, StatementKind] = {
+        "confirmed": "confirmed",
+        "rejected": "rejected",
+        "relabelled": "named",
+        "undone": "cleared",
+    }
+    state(store, Statement(kind=kinds[verdict], event=event, text=label or ""))
 
 
 def card_totals(store: Store) -> list[CardTotal]:
@@ -86,24 +89,8 @@ def card_totals(store: Store) -> list[CardTotal]:
 def declare_card_change(
     store: Store, source: str | None = None, at: float | None = None
 ) -> tuple[str, float]:
-    """Photos taken from then on are of a new card. Returns the trap's name and the time.
-
-    The time is now, unless the trap's photos are from another season or its clock is ahead: then it is just
-    after the last photo.
-    """
-    traps = [name for name, known in sources(store).items() if known.mode == "trap"]
-    if source is None and len(traps) == 1:
-        source = traps[0]
-    if source is None or source not in traps:
-        problem = "say which trap's card was changed" if source is None else f"there is no trap {source!r}"
-        raise PestwatchError(f"{problem}; the traps in {store.folder} are: {', '.join(traps) or 'none'}")
-    if at is None:
-        ((last,),) = store.query("SELECT max(time) FROM looks WHERE source = ?", (source,))
-        now = time.time()
-        at = now if last is None or 0 < now - last < _ARCHIVE_SECONDS else last + 0.001
-    row = source, at
-    store.write(lambda database: database.execute("INSERT OR IGNORE INTO card_changes VALUES (?, ?)", row))
-    return row
+    state(store, change := card_change(store, source, at))
+    return change.source, change.at or 0
 
 
 def regions_of(store: Store, source: str) -> Regions:
@@ -130,5 +117,5 @@ def kept_photos(store: Store) -> Iterator[tuple[Photo, Path, list[tuple[Sighting
 
 
 def _sightings(store: Store, condition: str, *parameters: object) -> list[Sighting]:
-    sql = f"SELECT events.*, {LABEL}, nullif(verdict, 'undone') FROM {REVIEWED_EVENTS} WHERE {condition}"
+    sql = f"SELECT events.*, {LABEL}, {_VERDICT} FROM {REVIEWED_EVENTS} WHERE {condition}"
     return [Sighting(Event._make(row[:-2]), *row[-2:]) for row in store.query(sql, parameters)]

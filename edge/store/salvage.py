@@ -7,7 +7,7 @@ import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 
-from .database import DamagedStoreError, connect, create, migrate, named_failures
+from .database import DamagedStoreError, connect, create, migrate, named_failures, version_of
 from .pictures import PICTURE_FOLDERS
 
 _REVISION_LEAP = 10**9  # past any revision or id that a collector has seen and that is now lost
@@ -23,13 +23,18 @@ def set_aside_if_damaged(path: Path) -> str | None:
         shutil.copy2(file, kept)
     rebuilt = path.with_name("rebuilt.db")
     _remove(rebuilt)
-    create(rebuilt, uuid.uuid4().hex)
-    with closing(connect(path)) as old, closing(connect(rebuilt)) as new:
-        new.execute("BEGIN")
-        broken = _copy_tables(old, new)
-        _make_consistent(new, broken)
-        new.execute("COMMIT")
-        (saved,) = new.execute("SELECT count(*) FROM events").fetchone()
+    with closing(connect(path)) as old:
+        old.text_factory = lambda text: text.decode(errors="replace")
+        version = None
+        with suppress(sqlite3.DatabaseError, DamagedStoreError):
+            old.execute("PRAGMA writable_schema = ON")  # lets SQLite read a file that is cut short
+            version = version_of(old, path)
+        create(rebuilt, uuid.uuid4().hex, version)
+        with closing(connect(rebuilt)) as new:
+            broken = _copy_tables(old, new)
+            migrate(new, rebuilt)
+            _make_consistent(new, broken)
+            (saved,) = new.execute("SELECT count(*) FROM events").fetchone()
     if not saved:  # their numbers will be given out again
         for kind in PICTURE_FOLDERS:
             with suppress(FileNotFoundError):
@@ -44,8 +49,9 @@ def set_aside_if_damaged(path: Path) -> str | None:
 def _damage(path: Path) -> str | None:
     try:
         with named_failures(path), closing(connect(path)) as database:
-            migrate(database, path)
             (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+            if finding == "ok":
+                migrate(database, path)
     except DamagedStoreError as error:
         return error.cause
     return None if finding == "ok" else str(finding).splitlines()[-1]
@@ -58,9 +64,7 @@ def _remove(path: Path) -> None:
 
 def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
     """Returns the tables that could not be read to their end."""
-    old.text_factory = lambda text: text.decode(errors="replace")
-    with suppress(sqlite3.DatabaseError):
-        old.execute("PRAGMA writable_schema = ON")  # lets SQLite read a file that is cut short
+    new.execute("BEGIN")
     broken = set()
     for (table,) in new.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
         # From both ends, to reach what lies on either side of a bad page.
@@ -71,18 +75,20 @@ def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
                 break
             except sqlite3.DatabaseError:
                 broken.add(table)
+    new.execute("COMMIT")
     return broken
 
 
 def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
-    if broken & {"files", "memory", "cards", "events"}:
+    if broken & {"files", "memory", "cards", "events", "arrivals", "observations", "catch_keys"}:
         database.execute("DELETE FROM memory")
         database.execute("DELETE FROM files")
         # See recount.py.
         sources = " UNION ".join(f"SELECT source FROM {table}" for table in ("events", "looks", "efforts"))
         database.execute(f"INSERT OR REPLACE INTO notes SELECT 'recount ' || source, 'true' FROM ({sources})")
     if broken:
-        (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM feed").fetchone()
+        (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM revisions").fetchone()
         leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP
-        database.execute("INSERT INTO feed VALUES (?, 'events', 0)", (leap,))
-        database.execute("INSERT OR REPLACE INTO received VALUES (?1, '', '', ?1, 0)", (leap,))
+        database.execute("INSERT INTO revisions VALUES (?, 'events', 0, random())", (leap,))
+        unused = 'received (id, origin, "table", record, revision)'
+        database.execute(f"INSERT OR REPLACE INTO {unused} VALUES (?1, '', '', ?1, 0)", (leap,))

@@ -5,29 +5,48 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import shutil
 import sqlite3
+import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.errors import PestwatchError
-from .database import DATABASE_NAME, DiskFullError, connect, create, migrate, named_failures
+from .database import (
+    DATABASE_NAME,
+    DiskFullError,
+    connect,
+    create,
+    is_current,
+    lacking_bytes,
+    migrate,
+    named_failures,
+)
 from .pictures import Pictures
-from .records import FED, Batch, Record, table_of
+from .records import REPLICATED, Batch, Event, Record, table_of
 from .salvage import set_aside_if_damaged
 
 DEFAULT_FOLDER = Path("pestwatch-store")
 
 _RESERVE_BYTES = 2 * 10**6
+_LOCK_SECONDS = 2.0  # a dashboard holds the lock for a moment after each statement
+_INHERIT = """UPDATE events SET (learnt_label, user_label, verdict)
+    = (SELECT learnt_label, user_label, verdict FROM events WHERE id = ?2)
+    WHERE id = ?1 AND EXISTS (SELECT 1 FROM events WHERE id = ?2)"""
 _T = TypeVar("_T")
 _R = TypeVar("_R", bound=Record)
 
 
+class StoreInUseError(PestwatchError):
+    pass
+
+
 class Store:
-    """A folder of counts.
+    """A folder of counts. One that cannot be written opens for reading.
 
     Args:
         folder: It must hold a store already, unless `counting`.
@@ -40,6 +59,7 @@ class Store:
         self.pictures = Pictures(self.folder)
         self.damage: str | None = None
         """What was found wrong on opening, and what was done about it."""
+        self.read_only = False
         self._reserve = self.folder / "reserve"
         self._writing = threading.RLock()
         self._ids: Iterator[int] | None = None
@@ -53,10 +73,11 @@ class Store:
                     create(self.path, uuid.uuid4().hex)
             elif not self.path.exists():
                 raise PestwatchError(f"{self.folder} holds no counts; give the --store of `pestwatch run`")
-            self._writer = opened.enter_context(closing(connect(self.path)))
+            else:
+                self._prepare_to_read(opened)
+            self._writer = opened.enter_context(closing(self._connect()))
             self._writer.execute("PRAGMA synchronous = FULL")  # a commit outlasts a power cut
             self._writer.execute(f"PRAGMA journal_size_limit = {2 * _RESERVE_BYTES}")
-            migrate(self._writer, self.path)
             self.identity: str = self.note("identity")
             if counting:
                 self._ids = itertools.count(self._highest_id() + 1)
@@ -77,7 +98,7 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view, which holds up no writer."""
-        with named_failures(self.path), closing(connect(self.path)) as database:
+        with named_failures(self.path), closing(self._connect()) as database:
             database.execute("BEGIN")
             yield database
 
@@ -91,14 +112,29 @@ class Store:
 
     def write(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
         """Runs `work` in a transaction. On a full disk, pictures are given up and it is run again."""
+        if self.read_only:
+            raise PestwatchError(f"{self.folder} can only be read; copy it, or check its permissions")
         with self._writing:
             while True:
                 try:
                     return self._transact(work)
                 except DiskFullError:
-                    self.pictures.squeezed = True
                     if not self._free_some_room():
                         raise
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Inside, this process may give out ids. Raises StoreInUseError while another one counts."""
+        with self._writing:
+            if self._ids:
+                yield
+                return
+            with named_failures(self.path), closing(_exclusive_lock(self.folder, 0)):
+                self._ids = itertools.count(self._highest_id() + 1)
+                try:
+                    yield
+                finally:
+                    self._ids = None
 
     def commit(self, batch: Batch, then: Callable[[sqlite3.Connection], None] | None = None) -> None:
         """`then` sees the batch's changes, and adds its own to the same transaction."""
@@ -106,14 +142,11 @@ class Store:
         def work(database: sqlite3.Connection) -> None:
             for record in batch.records:
                 put(database, record)
+                if isinstance(record, Event) and record.visit:
+                    database.execute(_INHERIT, (record.id, record.visit))
             for kind, number, fields in batch.amendments:
                 amend(database, kind, number, **fields)
-            for key, value in batch.memory.items():
-                if value is None:
-                    database.execute("DELETE FROM memory WHERE owner = ? AND key = ?", key)
-                else:
-                    upsert = "INSERT INTO memory VALUES (?1, ?2, ?3) ON CONFLICT (owner, key) DO UPDATE"
-                    database.execute(f"{upsert} SET value = ?3", (*key, value))
+            remember(database, batch.memory)
             if then:
                 then(database)
 
@@ -131,16 +164,13 @@ class Store:
         return dict(self.query("SELECT key, value FROM memory WHERE owner = ?", (owner,)))
 
     def note(self, key: str, default: Any = None) -> Any:
-        rows = self.query("SELECT value FROM notes WHERE key = ?", (key,))
-        return json.loads(rows[0][0]) if rows else default
+        with self.reading() as database:
+            return note(database, key, default)
 
     def set_note(self, key: str, value: Any) -> None:
         """Keeps a small value that JSON can hold. None deletes it."""
-        if value is None:
-            self.write(lambda database: database.execute("DELETE FROM notes WHERE key = ?", (key,)))
-        elif self.note(key) != value:
-            row = key, json.dumps(value)
-            self.write(lambda database: database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", row))
+        if self.note(key) != value:
+            self.write(lambda database: set_note(database, key, value))
 
     def keep_room(self) -> None:
         """Holds the store to its cap, and sets aside a file that can be given up when the disk fills."""
@@ -148,6 +178,27 @@ class Store:
         if not self.pictures.squeezed and not self._reserve.exists():
             with suppress(OSError):
                 self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might take no room
+
+    def _connect(self) -> sqlite3.Connection:
+        return connect(self.path, "ro" if self.read_only else "rw")
+
+    def _prepare_to_read(self, opened: ExitStack) -> None:
+        """Migrates the store; or a copy, where it cannot be written or an older release is counting."""
+        log = self.path.with_name(f"{DATABASE_NAME}-wal")
+        self.read_only = not all(os.access(path, os.W_OK) for path in (self.folder, self.path))
+        if not self.read_only or log.exists():  # else SQLite would have to make its log
+            with closing(self._connect()) as database, suppress(StoreInUseError):
+                if is_current(database, self.path):
+                    return
+                if not self.read_only:
+                    with closing(_exclusive_lock(self.folder, 0)):
+                        return migrate(database, self.path)
+        private = Path(opened.enter_context(tempfile.TemporaryDirectory()))
+        for file in filter(Path.exists, (self.path, log)):
+            shutil.copyfile(file, private / file.name)
+        self.path, self.read_only = private / DATABASE_NAME, True
+        with closing(connect(self.path)) as database:
+            migrate(database, self.path)
 
     def _transact(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
         with named_failures(self.path):
@@ -161,7 +212,9 @@ class Store:
             return result
 
     def _free_some_room(self) -> bool:
-        freed = self.pictures.prune(_RESERVE_BYTES) > 0
+        """A quota or a failing card gives the same error as a full disk, and must cost no picture."""
+        self.pictures.squeezed = lacking_bytes(self.folder) > 0
+        freed = self.pictures.squeezed and self.pictures.prune(_RESERVE_BYTES) > 0
         if not freed and self._reserve.exists():
             self._reserve.unlink()
             freed = True
@@ -176,7 +229,7 @@ class Store:
 
     def _highest_id(self) -> int:
         highest = " UNION ".join(
-            f"SELECT max(id) AS id FROM {table}" for table in (*FED, "photos", "received")
+            f"SELECT max(id) AS id FROM {table}" for table in (*REPLICATED, "arrivals", "photos", "received")
         )
         return int(self.query(f"SELECT coalesce(max(id), 0) FROM ({highest})")[0][0])
 
@@ -189,23 +242,46 @@ def select(database: sqlite3.Connection, kind: type[_R], condition: str = "1", *
 def put(database: sqlite3.Connection, record: Record) -> None:
     table = table_of(type(record))
     database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(record))})", record)
-    _feed(database, table, record[0])
+    _add_revision(database, table, record[0])
 
 
 def amend(database: sqlite3.Connection, kind: type[Record], number: int, **fields: Any) -> None:
     table, settings = table_of(kind), ", ".join(f"{name} = ?" for name in fields)
     database.execute(f"UPDATE {table} SET {settings} WHERE id = ?", (*fields.values(), number))
-    _feed(database, table, number)
+    _add_revision(database, table, number)
 
 
-def _feed(database: sqlite3.Connection, table: str, number: object) -> None:
-    if table in FED:
-        database.execute("INSERT INTO feed VALUES (NULL, ?, ?)", (table, number))
+def remember(database: sqlite3.Connection, memory: Mapping[tuple[str, str], bytes | None]) -> None:
+    for key, value in memory.items():
+        if value is None:
+            database.execute("DELETE FROM memory WHERE owner = ? AND key = ?", key)
+        else:
+            upsert = (
+                "INSERT INTO memory VALUES (?1, ?2, ?3) ON CONFLICT (owner, key) DO UPDATE SET value = ?3"
+            )
+            database.execute(upsert, (*key, value))
 
 
-def _exclusive_lock(folder: Path) -> sqlite3.Connection:
+def note(database: sqlite3.Connection, key: str, default: Any = None) -> Any:
+    row = database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+def set_note(database: sqlite3.Connection, key: str, value: Any) -> None:
+    if value is None:
+        database.execute("DELETE FROM notes WHERE key = ?", (key,))
+    else:
+        database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+
+
+def _add_revision(database: sqlite3.Connection, table: str, number: object) -> None:
+    if table in REPLICATED:
+        database.execute("INSERT INTO revisions VALUES (NULL, ?, ?, random())", (table, number))
+
+
+def _exclusive_lock(folder: Path, patience_seconds: float = _LOCK_SECONDS) -> sqlite3.Connection:
     """SQLite's lock, which works on every system and ends with the process."""
-    lock = sqlite3.connect(folder / "lock", 0, isolation_level=None, check_same_thread=False)
+    lock = sqlite3.connect(folder / "lock", patience_seconds, isolation_level=None, check_same_thread=False)
     try:
         lock.execute("PRAGMA journal_mode = OFF")
         lock.execute("BEGIN EXCLUSIVE")
@@ -213,7 +289,7 @@ def _exclusive_lock(folder: Path) -> sqlite3.Connection:
         lock.close()
         if "locked" not in str(error):
             raise
-        raise PestwatchError(
+        raise StoreInUseError(
             f"another pestwatch is already counting into {folder}; stop it, or give another --store"
         ) from None
     return lock

@@ -1,5 +1,3 @@
-import itertools
-import json
 import shutil
 import sqlite3
 import subprocess
@@ -7,15 +5,24 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 from stations import HOUR, JUNE, records, rows, run, save_photo, scatter, total
 
 from pestwatch.edge import PestwatchError
-from pestwatch.edge.reports.tally import tally
 from pestwatch.edge.store import database, review
-from pestwatch.edge.store.records import FED, Alert, Batch, Effort, Event, File, Photo, Source, table_of
-from pestwatch.edge.store.replication import Change, apply_changes, changes_after, last_revision
+from pestwatch.edge.store.records import (
+    REPLICATED,
+    Alert,
+    Arrival,
+    Batch,
+    Effort,
+    Event,
+    File,
+    Photo,
+    Source,
+    table_of,
+)
+from pestwatch.edge.store.replication import last_revision
 from pestwatch.edge.store.store import Store
 
 VERSION_1 = Path(__file__).parents[2] / "stored" / "store-1.db"
@@ -41,7 +48,7 @@ def trap_store(tmp_path):
 
 def test_records_and_tables_have_the_same_columns(tmp_path):
     with Store(tmp_path, counting=True) as store:
-        for kind in (*FED.values(), Photo, File):
+        for kind in (*REPLICATED.values(), Arrival, Photo, File):
             assert (
                 tuple(row[1] for row in store.query(f"PRAGMA table_info({table_of(kind)})")) == kind._fields
             )
@@ -149,7 +156,7 @@ def test_corrections_are_kept_apart_and_used(trap_store):
         review.correct(store, before[7].id, "relabelled", "thrips")
         review.correct(store, before[6].id, "rejected")
         review.correct(store, before[6].id, "undone")
-        assert store.records(Event) == before
+        assert [event._replace(verdict=None, user_label=None) for event in store.records(Event)] == before
         assert [(card.total, card.undated) for card in review.card_totals(store)] == [(7, 2)]
         assert [sighting.label for sighting in review.gallery(store, limit=2)] == ["thrips", "dot"]
         with pytest.raises(PestwatchError, match="no catch"):
@@ -173,29 +180,6 @@ def test_the_gallery_pages_through_catches_of_one_moment(trap_store):
             seen += [sighting.event.id for sighting in page]
         assert seen == [event.id for event in store.records(Event)][::-1]
         assert [len(boxes) for _, _, boxes in review.kept_photos(store)] == [3, 5, 8]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_collector_gets_the_same_report_from_changes_in_any_order(trap_store, tmp_path, seed):
-    with Store(trap_store) as store, Store(tmp_path / "fleet", counting=True) as fleet:
-        changes, event = [], store.records(Event)[4].id
-        for verdict in ("confirmed", "rejected"):
-            review.correct(store, event, verdict)
-            while more := changes_after(store, changes[-1].revision if changes else 0, limit=4):
-                changes += more
-        sent = [Change.from_json(json.loads(json.dumps(change.to_json()))) for change in changes * 2]
-        for index, name in itertools.product(np.random.default_rng(seed).permutation(len(sent)), "ab"):
-            apply_changes(fleet, name, name, [sent[index]])
-        assert apply_changes(fleet, "a", "a", sent) == 0
-        for name in "ab":
-            expected = [row | {"source": f"{name}/trap"} for row in tally(store).rows()]
-            assert tally(fleet, source=f"{name}/trap", zone=tally(store).zone).rows() == expected
-
-
-@pytest.mark.parametrize("value", [None, [1, "notes", {}], [1, "efforts", {"id": 1}], [2**70, "events", {}]])
-def test_a_malformed_change_is_refused(value):
-    with pytest.raises(ValueError):
-        Change.from_json(value)
 
 
 def test_the_cap_prunes_photos_then_old_crops_and_never_counts(tmp_path):

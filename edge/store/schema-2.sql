@@ -1,0 +1,87 @@
+-- Keeps observations, statements and conclusions apart. Columns are described in records.py.
+
+-- Observations: each photo of a trap, and what each detector made of it.
+CREATE TABLE arrivals (
+    id INTEGER PRIMARY KEY, source TEXT NOT NULL, time REAL NOT NULL, origin TEXT NOT NULL,
+    doubtful INTEGER NOT NULL, received REAL NOT NULL, digest TEXT NOT NULL, path BLOB NOT NULL,
+    clock_error REAL NOT NULL
+);
+CREATE INDEX arrivals_by_source ON arrivals (source);
+CREATE INDEX arrivals_by_digest ON arrivals (digest) WHERE digest != '';
+CREATE TABLE observations (
+    photo INTEGER NOT NULL, detector TEXT NOT NULL, evidence BLOB NOT NULL, PRIMARY KEY (photo, detector)
+);
+
+-- Statements.
+CREATE TABLE statements (
+    id INTEGER PRIMARY KEY, source TEXT NOT NULL, time REAL NOT NULL, step INTEGER NOT NULL, kind TEXT NOT NULL,
+    event INTEGER, photo INTEGER, other_photo INTEGER, at REAL, text TEXT NOT NULL, box TEXT,
+    undone INTEGER NOT NULL
+);
+CREATE INDEX statements_by_event ON statements (event) WHERE event IS NOT NULL;
+CREATE INDEX statements_by_source ON statements (source, kind);
+CREATE INDEX statements_by_step ON statements (step);
+INSERT INTO statements
+    SELECT id, coalesce(source, ''), corrections.time, id,
+        CASE verdict WHEN 'relabelled' THEN 'named' WHEN 'undone' THEN 'cleared' ELSE verdict END,
+        id, NULL, NULL, NULL, coalesce(corrections.label, ''), NULL, 0
+    FROM corrections LEFT JOIN events USING (id);
+INSERT INTO statements SELECT NULL, source, time, 0, 'card changed', NULL, NULL, NULL, time, '', NULL, 0 FROM card_changes;
+UPDATE statements SET step = id;
+
+-- Conclusions.
+ALTER TABLE cards ADD COLUMN hung REAL;
+ALTER TABLE looks ADD COLUMN truncated INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE looks ADD COLUMN file TEXT NOT NULL DEFAULT '';
+ALTER TABLE efforts ADD COLUMN truncated INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE alerts ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE events ADD COLUMN since REAL;
+ALTER TABLE events ADD COLUMN photo INTEGER;
+ALTER TABLE events ADD COLUMN learnt_label TEXT;
+ALTER TABLE events ADD COLUMN user_label TEXT;
+ALTER TABLE events ADD COLUMN verdict TEXT;
+ALTER TABLE events ADD COLUMN same_as INTEGER;
+UPDATE events SET (user_label, verdict) = (
+    SELECT label, CASE WHEN verdict IN ('confirmed', 'rejected') THEN verdict END
+    FROM corrections WHERE id = coalesce(events.visit, events.id)
+) WHERE coalesce(visit, id) IN (SELECT id FROM corrections);
+CREATE INDEX looks_by_card ON looks (card, time) WHERE card IS NOT NULL AND problem = '' AND NOT doubtful;
+UPDATE events SET since = coalesce((
+    SELECT max(time) FROM looks WHERE card = events.card AND time < events.time AND problem = '' AND NOT doubtful
+), time) WHERE kind = 'catch' AND NOT undated;
+DROP TABLE corrections;
+DROP TABLE card_changes;
+-- The trap counter's name for each catch: the photo and the row of its first box.
+CREATE TABLE catch_keys (
+    photo INTEGER NOT NULL, "row" INTEGER NOT NULL, event INTEGER NOT NULL, PRIMARY KEY (photo, "row")
+) WITHOUT ROWID;
+
+CREATE INDEX events_by_same ON events (same_as) WHERE same_as IS NOT NULL;
+-- Holds all that a report reads, in the order that it is read; the expressions are LABEL and COUNTS.
+CREATE INDEX events_to_count ON events (
+    kind, source, coalesce(user_label, learnt_label, label), place, direction, time, since, undated, doubtful,
+    dwell_seconds
+) WHERE (same_as IS NULL AND coalesce(verdict = 'confirmed', user_label IS NOT NULL OR NOT withdrawn));
+CREATE INDEX looks_truncated ON looks (source, time) WHERE truncated;
+CREATE INDEX looks_doubtful ON looks (source, time) WHERE doubtful;
+CREATE INDEX cards_by_source ON cards (source, time);
+CREATE INDEX alerts_by_source ON alerts (source, rule);
+CREATE INDEX photos_by_source ON photos (source);
+
+-- Which folder, file or address is which source, and whether the user gave the name.
+CREATE TABLE places (
+    place TEXT NOT NULL, mode TEXT NOT NULL, source TEXT NOT NULL, named INTEGER NOT NULL, PRIMARY KEY (place, mode)
+) WITHOUT ROWID;
+ALTER TABLE files ADD COLUMN opening TEXT NOT NULL DEFAULT '';
+
+-- Replication. A revision's random mark tells a restored store's history from the one that was lost.
+ALTER TABLE feed RENAME TO revisions;
+ALTER TABLE revisions ADD COLUMN mark INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE received ADD COLUMN mark INTEGER DEFAULT 0;
+ALTER TABLE received ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+UPDATE revisions SET "table" = 'statements' WHERE "table" = 'corrections';
+INSERT INTO revisions SELECT NULL, 'statements', id, random() FROM statements WHERE kind = 'card changed';
+INSERT INTO revisions SELECT NULL, 'events', id, random() FROM events WHERE coalesce(since, user_label, verdict) IS NOT NULL;
+
+CREATE VIEW corrections AS SELECT id, user_label AS label FROM events WHERE visit IS NULL AND coalesce(user_label, verdict) IS NOT NULL;
+CREATE VIEW card_changes AS SELECT source, at AS time FROM statements WHERE kind = 'card changed' AND NOT undone;
