@@ -18,7 +18,7 @@ import numpy as np
 from ..cli.console import print_table
 from ..edge.reports.periods import DAY, By
 from ..edge.reports.tally import tally
-from ..edge.store.records import Batch, Correction, Effort, Event, Source
+from ..edge.store.records import Batch, Effort, Event, Source
 from ..edge.store.store import Store
 from .seasons import START
 
@@ -39,9 +39,7 @@ def fill(store: Store, events: int) -> int:
         event = Event(
             store.new_id(), camera, "visit", at, label, 0.8, 9, 9, 30, 30, "0" * 64, dwell_seconds=2.5
         )
-        batch.records.append(event)
-        if number % 1000 == 0:
-            batch.records.append(Correction(event.id, at, "rejected"))
+        batch.records.append(event if number % 1000 else event._replace(verdict="rejected"))
     store.commit(batch)
     return events - events // 1000
 

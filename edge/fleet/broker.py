@@ -6,6 +6,7 @@ import json
 import ssl
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -73,8 +74,10 @@ class Connection:
 class Broker:
     """Raises PestwatchError if the certificates cannot be read."""
 
-    def __init__(self, settings: Mqtt, client_id: str, faults: Faults) -> None:
-        self._settings, self._client_id, self._faults = settings, client_id, faults
+    def __init__(self, settings: Mqtt, faults: Faults) -> None:
+        self._settings, self._faults = settings, faults
+        # Not the store's identity: a broker drops one of two clients with an id, and a clone has the same.
+        self._client_id = f"pw-{uuid.uuid4().hex[:20]}"
         self._tls = _tls_context(settings) if settings.tls else None
 
     def stay_connected(

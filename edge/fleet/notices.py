@@ -9,8 +9,9 @@ from typing import Any
 from ..core.backoff import Backoff
 from ..core.faults import Faults
 from ..reports.tally import site_zone
-from ..store.alerts import alerts_after, last_alert_id
+from ..store.alerts import last_alert_id, own_alerts_after
 from ..store.database import DiskFullError
+from ..store.records import Alert
 from ..store.store import Store
 
 Notice = dict[str, Any]
@@ -32,24 +33,35 @@ class Notices:
         if store.note(self._key) is None:  # a new destination is not sent the whole season
             store.set_note(self._key, last_alert_id(store))
         self._last: int = store.note(self._key)
+        self._held_key = f"alerts withheld from {destination}"
+        self._held: list[int] = store.note(self._held_key, [])
+        """Those that were withdrawn before they could go. One that comes back is sent then."""
 
     def send(self, deliver: Callable[[Notice], None]) -> None:
         """In order. If `deliver` raises, the next call starts with the same alert."""
-        for alert in alerts_after(self._store, self._last):
-            deliver(
-                {
-                    "id": f"{self._store.identity}-{alert.id}",
-                    "station": self._station,
-                    "source": alert.source,
-                    "time": datetime.fromtimestamp(alert.time, site_zone(self._store)).isoformat(),
-                    "kind": alert.kind,
-                    "rule": alert.rule,
-                    "text": alert.message,
-                }
-            )
-            self._last = alert.id
+        for alert in own_alerts_after(self._store, self._last, self._held):
+            if alert.withdrawn and alert.id in self._held:
+                continue
+            if alert.withdrawn:
+                self._held.append(alert.id)
+            else:
+                deliver(self._notice(alert))
+                self._held = [number for number in self._held if number != alert.id]
+            self._last = max(self._last, alert.id)
             with suppress(DiskFullError):  # then alerts matter all the more
-                self._store.set_note(self._key, alert.id)
+                self._store.set_note(self._held_key, self._held)
+                self._store.set_note(self._key, self._last)
+
+    def _notice(self, alert: Alert) -> Notice:
+        return {
+            "id": f"{self._store.identity}-{alert.id}",
+            "station": self._station,
+            "source": alert.source,
+            "time": datetime.fromtimestamp(alert.time, site_zone(self._store)).isoformat(),
+            "kind": alert.kind,
+            "rule": alert.rule,
+            "text": alert.message,
+        }
 
 
 class AlertSender:

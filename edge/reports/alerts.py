@@ -1,116 +1,121 @@
-"""Action thresholds, and the one alert that each episode above one raises."""
+"""The one alert that each episode above a threshold raises, and each card that fills.
+
+An alert whose ground is taken away, by a verdict or a replay, is withdrawn. If the ground comes back, so
+does the same alert: it is never raised, and so never sent, a second time.
+"""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from typing import Literal
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import numpy as np
-from pydantic import Field, model_validator
-
-from ..core.durations import Duration, spoken
-from ..core.validation import Section
-from ..store.records import Alert, Card, Source
-from ..store.review import COUNTS, LABEL, REVIEWED_EVENTS
-from ..store.store import Store, amend, put, select
+from ..store.alerts import is_collector, own_alerts, saturated_cards
+from ..store.figures import SourceFigures, sources_in
+from ..store.records import Alert
+from ..store.store import put
 from .periods import DAY
-from .tally import series_of
+from .thresholds import NEAR, Reading, applicable, readings, thresholds_in
+from .thresholds import Threshold as Threshold
+from .thresholds import thresholds_of as thresholds_of
 
-_ENDS_BELOW = 0.8  # of the threshold, so that a number that hovers around it is one episode
-_LEAST_EFFORT = 0.25  # of the window; else one insect in the first minutes is a huge rate
-
-
-class Threshold(Section):
-    label: str | None = Field(default=None, alias="class")
-    """By default, all classes together."""
-    camera: str | None = None
-    """By default, each camera on its own."""
-    count: float | None = Field(default=None, gt=0)
-    per_day: float | None = Field(default=None, gt=0)
-    window: Literal["card"] | Duration = DAY
-
-    @model_validator(mode="after")
-    def _has_one_limit(self) -> Threshold:
-        if (self.count is None) == (self.per_day is None):
-            raise ValueError("give either count or per_day")
-        if self.window == "card" and self.per_day:
-            raise ValueError("a card's threshold is a count; for per_day give a window such as 7d")
-        return self
-
-    @property
-    def limit(self) -> float:
-        return self.count or self.per_day or 0
-
-    def describe(self, value: float) -> str:
-        """Such as "14 whitefly in 1 day"."""
-        insects = f"{round(value, 1):g} {self.label or 'insects'}"
-        if self.window == "card":
-            return f"{insects} on the card"
-        return f"{insects} {'a day over' if self.per_day else 'in'} {spoken(self.window)}"
-
-    def applies_to(self, source: Source) -> bool:
-        if self.camera not in (None, source.source):
-            return False
-        return (
-            source.mode == "trap"
-            if self.window == "card"
-            else not (self.per_day and source.mode == "present")
-        )
-
-    def measure(self, database: sqlite3.Connection, source: Source, time: float) -> float | None:
-        """What is held against the limit at that time; None if nothing was observed."""
-        if self.window == "card":
-            latest = (
-                "SELECT card FROM looks WHERE source = ?1 AND time <= ?2 AND card ORDER BY time DESC LIMIT 1"
-            )
-            on_card = f"card = ({latest}) AND {COUNTS} AND (?3 IS NULL OR {LABEL} = ?3)"
-            sql = f"SELECT count(*) FROM {REVIEWED_EVENTS} WHERE {on_card}"
-            return float(database.execute(sql, (source.source, time, self.label)).fetchone()[0])
-        end = np.array([time + 0.001])
-        series = series_of(database, source, "insects", end - self.window, end)
-        if not series or np.isnan(series[0].count[0]):
-            return None
-        new = float(sum(one.count[0] - one.undated[0] for one in series if self.label in (None, one.label)))
-        days = max(float(series[0].trap_days[0]), _LEAST_EFFORT * self.window / DAY)
-        return new / days if self.per_day else new
+_NEW = 0  # in place of an id
 
 
-def thresholds_of(store: Store) -> list[Threshold]:
-    """Those that the station last ran with."""
-    return [Threshold(**fields) for fields in store.note("thresholds", [])]
+def update_alerts(database: sqlite3.Connection, *given: Any, **named: Any) -> list[Alert]:
+    """Also takes the recorder's (thresholds, source, time, new_id), until it has moved off them."""
+    if isinstance(given[0], str):
+        return _update_alerts(database, *given, **named)
+    return _update_alerts(database, given[1].source, given[3], at=given[2])
 
 
-def update_alerts(
+def _update_alerts(
     database: sqlite3.Connection,
-    thresholds: Sequence[Threshold],
-    source: Source,
-    time: float,
+    source: str,
     new_id: Callable[[], int],
+    changed_from: float | None = None,
+    at: float | None = None,
 ) -> list[Alert]:
-    """Begins and ends episodes. Returns the alerts that it raised."""
+    """Brings a source's alerts up to date, in the caller's transaction. Returns those that it raised.
+
+    Args:
+        changed_from: After a statement, a replay or a recount, the earliest time that it touched.
+        at: The time of the observation just made. By default, the source's latest.
+    """
     raised = []
-    for threshold in thresholds:
-        if not threshold.applies_to(source):
-            continue
-        rule = threshold.describe(threshold.limit)
-        same = "source = ? AND kind = 'threshold' AND rule = ? ORDER BY id DESC LIMIT 1"
-        last = next(iter(select(database, Alert, same, source.source, rule)), None)
-        if last and time < (last.ended or last.time):  # a photo that came late
-            continue
-        if (value := threshold.measure(database, source, time)) is None:
-            continue
-        if last and last.ended is None:
-            if value < _ENDS_BELOW * threshold.limit:
-                amend(database, Alert, last.id, ended=time)
-        elif value >= threshold.limit:
-            message = f"{source.source}: {threshold.describe(value)}; the threshold is {threshold.limit:g}"
-            raised.append(Alert(new_id(), source.source, time, "threshold", rule, message))
-    for card in select(database, Card, "source = ? AND saturated AND NOT withdrawn", source.source):
-        rule = f"card {card.id}"
-        if not select(database, Alert, "kind = 'saturated' AND rule = ?", rule):
-            message = f"{source.source}: insects cover {card.coverage:.0%} of the card; change it soon"
-            raised.append(Alert(new_id(), source.source, time, "saturated", rule, message))
-    for alert in raised:
-        put(database, alert)
+    for known in sources_in(database, source):
+        from_settings, from_page = (applicable(each, known) for each in thresholds_in(database))
+        if is_collector(database):  # a station raises the alerts of its own thresholds
+            theirs = {each.rule.casefold() for each in from_settings}
+            thresholds = [each for each in from_page if each.rule.casefold() not in theirs]
+        else:
+            thresholds = applicable(from_settings + from_page, known)
+        figures, earlier = SourceFigures(database, known), own_alerts(database, source, "threshold")
+        # A photo that came late changes what is known now; it begins no episode in the past.
+        if at is None or changed_from is not None or any(at < (each.ended or each.time) for each in earlier):
+            at = figures.last_seen(max(time.time(), at or 0) + DAY)
+        changed = (
+            [] if at is None else list(_threshold_changes(figures, thresholds, earlier, at, changed_from))
+        )
+        for alert in (*changed, *_saturation_changes(database, source, at or time.time())):
+            if alert.id == _NEW:
+                raised.append(alert := alert._replace(id=new_id()))
+            put(database, alert)
     return raised
+
+
+def _threshold_changes(
+    figures: SourceFigures,
+    thresholds: list[Threshold],
+    earlier: list[Alert],
+    at: float,
+    changed_from: float | None,
+) -> Iterator[Alert]:
+    """The alerts that are new or have changed. One may come twice; the second holds."""
+    rules = {threshold.rule.casefold() for threshold in thresholds}
+    for alert in earlier:
+        if alert.ended is None and alert.rule.casefold() not in rules:
+            yield alert._replace(ended=max(at, alert.time))
+    for reading in readings(figures, thresholds, at)[0]:
+        threshold, last = reading.threshold, None
+        for last in (alert for alert in earlier if alert.rule.casefold() == threshold.rule.casefold()):
+            if changed_from is not None and last.time >= changed_from:
+                groundless = readings(figures, [threshold], last.time)[0][0].share < NEAR
+                if groundless != last.withdrawn:
+                    yield (last := last._replace(withdrawn=groundless))
+        if reading.value is not None:
+            yield from _next_step(figures.source.source, reading, last, at, changed_from is not None)
+
+
+def _next_step(
+    source: str, reading: Reading, last: Alert | None, at: float, is_revision: bool
+) -> Iterator[Alert]:
+    """Begins, resumes or ends an episode. `is_revision` says that nothing new has been observed."""
+    threshold = reading.threshold
+    message = f"{source}: {threshold.describe(reading.value or 0)}; the threshold is {threshold.limit:g}"
+    if last and last.ended is None and not last.withdrawn:
+        if reading.share < NEAR:
+            yield last._replace(ended=max(at, last.time))
+        return
+    window = 0 if threshold.window == "card" else threshold.window
+    if last and (at <= last.time or (is_revision and (last.ended is None or last.ended >= at - window))):
+        if reading.over:  # the same insects as before
+            yield last._replace(
+                ended=None, withdrawn=False, **({"time": at, "message": message} if last.withdrawn else {})
+            )
+        return
+    if last and last.ended is None:
+        yield last._replace(ended=at)
+    if reading.over:
+        yield Alert(_NEW, source, at, "threshold", threshold.rule, message)
+
+
+def _saturation_changes(database: sqlite3.Connection, source: str, at: float) -> Iterator[Alert]:
+    full = {f"card {card.id}": card for card in saturated_cards(database, source)}
+    for alert in own_alerts(database, source, "saturated"):
+        if (groundless := full.pop(alert.rule, None) is None) != alert.withdrawn:
+            yield alert._replace(withdrawn=groundless)
+    for rule, card in full.items():
+        message = f"{source}: insects cover {card.coverage:.0%} of the card; change it soon"
+        yield Alert(_NEW, source, at, "saturated", rule, message)

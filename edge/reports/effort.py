@@ -1,80 +1,77 @@
-"""How long a source really looked, period by period."""
+"""How long a source really looked, and how long it was catching, period by period."""
 
-import sqlite3
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arrays import Floats, Mask
-from .periods import DAY, HOUR
+from ..store.figures import SourceFigures
+from .periods import DAY, HOUR, sum_within, time_within
 
-_SPREAD_UP_TO = 36 * HOUR  # a longer wait between photos goes whole to the period of the photo that ends it
+_SPREAD_UP_TO = 36 * HOUR  # a longer wait between photos goes to the period of the photo that ends it
 _USUAL_TIMES = 2.5  # a wait this many times the usual is an outage
 _NEIGHBOURS = 4  # waits on either side that say what is usual
 _LONGEST_WAIT = 31 * DAY
 
 
 @dataclass(frozen=True)
-class Observation:
+class Exposure:
     """Arrays with a value for each period."""
 
     looked: Mask
     """False is a gap."""
+    truncated: Mask
+    doubtful: Mask
+    """Some of the video is of unsure date."""
     seconds: Floats
-    """Observed."""
-    exposure_seconds: Floats
     """Behind the period's count. A card goes on catching while its camera is blind."""
 
 
-def observation(database: sqlite3.Connection, source: str, starts: Floats, ends: Floats) -> Observation:
-    efforts = _array(
-        database,
-        "SELECT time, time + seconds FROM efforts WHERE source = ? AND time < ? AND time + seconds >= ? "
-        "AND time >= ?",
-        (source, ends[-1], starts[0], starts[0] - 2 * DAY),  # an effort is closed after a day
-    )
-    watched = _time_within(efforts, starts, ends)
-    looks = _looks(database, source, starts[0], ends[-1])
-    time, card, usable = looks[:, 0], looks[:, 1], looks[:, 2] > 0
-    waits, seen = _waits(time[usable], card[usable], time[~usable])
+def exposure(figures: SourceFigures, starts: Floats, ends: Floats) -> Exposure:
+    """The wait before a photo goes whole to that photo's period, as the catches that it finds do."""
+    looked, truncated = figures.sight(starts, ends)
+    seconds, doubtful = np.zeros(len(starts)), np.zeros(len(starts), bool)
+    if len(efforts := figures.efforts(starts[0], ends[-1])):
+        spans, unsure, capped = efforts[:, :2], efforts[:, 2] > 0, efforts[:, 3] > 0
+        seconds = time_within(spans, starts, ends).round(2)
+        looked |= seconds > 0
+        doubtful = _touched(spans[unsure], starts, ends)
+        truncated |= _touched(spans[capped], starts, ends)
+    for span in figures.card_spans(starts[0]):
+        for period in range(
+            ends.searchsorted(span.first_look, "right"), starts.searchsorted(span.last_look, "right")
+        ):
+            seconds[period] += figures.dated_until(span, ends[period]) - figures.dated_until(
+                span, starts[period]
+            )
+    return Exposure(looked, truncated, doubtful, seconds)
+
+
+def observed_seconds(figures: SourceFigures, starts: Floats, ends: Floats) -> Floats:
+    """How much of each period was watched, or lay between photos that came as often as usual."""
+    time, card, usable = figures.looks(starts[0], ends[-1]).T
+    seen = np.column_stack([time, card])[usable > 0]
+    hung = figures.hanging_times()
+    waits = _unbroken_waits(np.vstack([hung[np.isin(hung[:, 1], card)], seen]), time[usable == 0])
     length = waits[:, 1] - waits[:, 0]
-    spread = seen & (length <= _SPREAD_UP_TO)
-    seconds = watched + _time_within(_without_overlap(waits[spread]), starts, ends)
-    seconds += sum_within(waits[:, 1], length * (seen & ~spread), starts, ends)
-    looked = (seconds > 0) | (sum_within(time, usable * 1.0, starts, ends) > 0)
-    return Observation(looked, seconds, watched + sum_within(waits[:, 1], length, starts, ends))
+    spans = np.vstack([waits[length <= _SPREAD_UP_TO], figures.efforts(starts[0], ends[-1])[:, :2]])
+    seconds = time_within(_without_overlap(spans), starts, ends).round(2)
+    seconds += sum_within(waits[:, 1], length * (length > _SPREAD_UP_TO), starts, ends)
+    return np.minimum(seconds, ends - starts)
 
 
-def sum_within(times: Floats, amounts: Floats, starts: Floats, ends: Floats) -> Floats:
-    """The sum of the amounts whose times fall in each period."""
-    period = np.searchsorted(starts, times, "right") - 1
-    inside = (period >= 0) & (times < ends[period])
-    return np.bincount(period[inside], amounts[inside], len(starts)).astype(float)
+def _touched(spans: Floats, starts: Floats, ends: Floats) -> Mask:
+    begun = sum_within(spans[:, 0], np.ones(len(spans)), starts, ends)
+    return begun + time_within(spans, starts, ends).round(2) > 0
 
 
-def _looks(database: sqlite3.Connection, source: str, start: float, end: float) -> Floats:
-    """Time, card and usability of the looks in a span, and of enough around it to judge its ends."""
-    usable = "problem = '' AND coalesce(card, 0) NOT IN (SELECT id FROM cards WHERE withdrawn)"
-    beyond = (
-        f"coalesce((SELECT time FROM looks WHERE source = ?1 AND time {{}} AND {usable} "
-        f"ORDER BY time {{}} LIMIT 1 OFFSET 200), {{}})"
-    )
-    first, last = beyond.format("< ?2", "DESC", "-1e18"), beyond.format(">= ?3", "", "1e18")
-    sql = (
-        f"SELECT time, coalesce(card, 0), {usable} FROM looks "
-        f"WHERE source = ?1 AND time BETWEEN {first} AND {last} ORDER BY time"
-    )
-    return _array(database, sql, (source, start, end))
-
-
-def _waits(time: Floats, card: Floats, blind_times: Floats) -> tuple[Floats, Mask]:
-    """The spans between successive photos of each card, and which of them were observed throughout."""
-    order = np.lexsort((time, card))
-    time, card = time[order], card[order]
+def _unbroken_waits(looks: Floats, blind_times: Floats) -> Floats:
+    """The spans between successive looks at each card, but for outages. A look is a time and a card."""
+    time, card = looks[np.lexsort(looks.T)].T
     same = (card[1:] == card[:-1]) & (card[1:] > 0) & (time[1:] > time[:-1])
     waits = np.column_stack([time[:-1], time[1:]])[same]
     if not len(waits):
-        return waits, np.zeros(0, bool)
+        return waits
     length = waits[:, 1] - waits[:, 0]
     # The longer of what is usual before and after, so that a change of interval is no outage.
     padded = np.pad(length, _NEIGHBOURS, constant_values=np.nan)
@@ -83,31 +80,12 @@ def _waits(time: Floats, card: Floats, blind_times: Floats) -> tuple[Floats, Mas
     median = around[np.arange(len(around)), np.maximum(known - 1, 0) // 2]
     usual = np.fmax(median[: len(length)], median[_NEIGHBOURS + 1 :])
     unbroken = np.searchsorted(blind_times, waits[:, 0], "right") >= np.searchsorted(blind_times, waits[:, 1])
-    return waits, unbroken & (length <= np.fmin(_USUAL_TIMES * usual, _LONGEST_WAIT))
-
-
-def _time_within(spans: Floats, starts: Floats, ends: Floats) -> Floats:
-    """How much of the spans lies in each period."""
-
-    def since(times: Floats, moments: Floats) -> Floats:
-        """For each moment, the sum of how long ago each earlier time was."""
-        times, moments = np.sort(times) - starts[0], moments - starts[0]
-        earlier = np.searchsorted(times, moments)
-        total: Floats = earlier * moments - np.append(0, np.cumsum(times))[earlier]
-        return total
-
-    by_start, by_end = (since(spans[:, 0], edges) - since(spans[:, 1], edges) for edges in (starts, ends))
-    within: Floats = np.round(by_end - by_start, 2)
-    return within
+    kept: Floats = waits[unbroken & (length <= np.fmin(_USUAL_TIMES * usual, _LONGEST_WAIT))]
+    return kept
 
 
 def _without_overlap(spans: Floats) -> Floats:
-    """Several cards in one folder do not make a day longer."""
+    """Several cards or videos in one folder do not make a day longer."""
     spans = spans[np.argsort(spans[:, 0])]
     reached = np.maximum.accumulate(spans[:, 1])
     return np.column_stack([np.maximum(spans[:, 0], np.append(-np.inf, reached)[:-1]), reached])
-
-
-def _array(database: sqlite3.Connection, sql: str, parameters: tuple[object, ...]) -> Floats:
-    rows = database.execute(sql, parameters)
-    return np.array(rows.fetchall(), float).reshape(-1, len(rows.description))

@@ -7,28 +7,17 @@ from datetime import datetime
 import numpy as np
 
 from ..output.spreadsheet import SpreadsheetWriter
-from ..store.records import Alert
+from ..store.alerts import standing_alerts
 from ..store.review import CardTotal
 from ..store.store import Store
-from .tally import PLACE_COLUMNS, Series, Tally
-
-_FIGURES = (
-    "class",
-    "count",
-    "observed_hours",
-    "undated",
-    "doubtful",
-    "trap_days",
-    "per_day",
-    "dwell_seconds",
-)
+from .tally import Series, Tally
 
 
 def csv_text(tally: Tally) -> str:
     """The rows of `Tally.rows`. Save it with `newline=""` and in CSV_ENCODING."""
     text = io.StringIO(newline="")
     writer = SpreadsheetWriter(text)
-    writer.write(("start", "source", *PLACE_COLUMNS[tally.what], *_FIGURES))
+    writer.write(tally.columns)
     for row in tally.rows():
         writer.write(row.values())
     return text.getvalue()
@@ -106,7 +95,7 @@ def alerts_in(store: Store, tally: Tally) -> list[tuple[str, str]]:
     sources = {series.source for series in tally.series}
     return [
         (moment(tally, alert.time), alert.message)
-        for alert in store.records(Alert, "1 ORDER BY time")
+        for alert in standing_alerts(store)
         if alert.kind == "fault"
         or (alert.source in sources and tally.starts[0] <= alert.time < tally.ends[-1])
     ]

@@ -155,14 +155,6 @@ class Arrival(NamedTuple):
     """Seconds to add, learnt when the station's clock was put right."""
 
 
-class Correction(NamedTuple):
-    id: int
-    """The event's."""
-    time: float
-    verdict: Verdict
-    label: str | None = None
-
-
 class Alert(NamedTuple):
     id: int
     source: str

@@ -90,5 +90,4 @@ def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
         (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM revisions").fetchone()
         leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP
         database.execute("INSERT INTO revisions VALUES (?, 'events', 0, random())", (leap,))
-        unused = 'received (id, origin, "table", record, revision)'
-        database.execute(f"INSERT OR REPLACE INTO {unused} VALUES (?1, '', '', ?1, 0)", (leap,))
+        database.execute("INSERT OR REPLACE INTO received VALUES (?1, '', '', ?1, 0, 0)", (leap,))

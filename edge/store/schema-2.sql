@@ -27,6 +27,12 @@ INSERT INTO statements
         id, NULL, NULL, NULL, coalesce(corrections.label, ''), NULL, 0
     FROM corrections LEFT JOIN events USING (id);
 INSERT INTO statements SELECT NULL, source, time, 0, 'card changed', NULL, NULL, NULL, time, '', NULL, 0 FROM card_changes;
+-- At a collector, a copied statement has the id that `received` holds for it.
+UPDATE statements SET id = coalesce((
+    SELECT said.id FROM received AS about JOIN received AS said USING (origin, record)
+    WHERE about.id = statements.event AND said."table" = 'corrections'
+), id);
+UPDATE received SET "table" = 'statements' WHERE "table" = 'corrections';
 UPDATE statements SET step = id;
 
 -- Conclusions.
@@ -56,6 +62,7 @@ CREATE TABLE catch_keys (
     photo INTEGER NOT NULL, "row" INTEGER NOT NULL, event INTEGER NOT NULL, PRIMARY KEY (photo, "row")
 ) WITHOUT ROWID;
 
+DROP INDEX events_to_tally;
 CREATE INDEX events_by_same ON events (same_as) WHERE same_as IS NOT NULL;
 -- Holds all that a report reads, in the order that it is read; the expressions are LABEL and COUNTS.
 CREATE INDEX events_to_count ON events (
@@ -79,6 +86,7 @@ ALTER TABLE feed RENAME TO revisions;
 ALTER TABLE revisions ADD COLUMN mark INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE received ADD COLUMN mark INTEGER DEFAULT 0;
 ALTER TABLE received ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE received DROP COLUMN revision;
 UPDATE revisions SET "table" = 'statements' WHERE "table" = 'corrections';
 INSERT INTO revisions SELECT NULL, 'statements', id, random() FROM statements WHERE kind = 'card changed';
 INSERT INTO revisions SELECT NULL, 'events', id, random() FROM events WHERE coalesce(since, user_label, verdict) IS NOT NULL;

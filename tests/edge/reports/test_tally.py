@@ -106,8 +106,8 @@ def test_weekly_photos_give_weekly_effort_and_no_false_zeros(store):
     add_trap(store, [0, 168, 336], catches=[168] * 14)
     assert figures(store, "count", "observed_hours", "per_day") == [
         (1, 0, 0, None),
-        (8, 14, 168, 2),
-        (15, 0, 168, 0),
+        (8, 14, 24, 2),
+        (15, 0, 24, 0),
     ]
 
 

@@ -22,7 +22,7 @@ from pestwatch.edge.store.records import (
     Source,
     table_of,
 )
-from pestwatch.edge.store.replication import last_revision
+from pestwatch.edge.store.replication import position_at
 from pestwatch.edge.store.store import Store
 
 VERSION_1 = Path(__file__).parents[2] / "stored" / "store-1.db"
@@ -44,6 +44,10 @@ def trap_store(tmp_path):
         save_photo(tmp_path / "trap", hour, scatter(count))
     run(tmp_path / "store", tmp_path / "trap")
     return tmp_path / "store"
+
+
+def last_revision(store):
+    return position_at(store, 2**63 - 1).revision
 
 
 def test_records_and_tables_have_the_same_columns(tmp_path):
