@@ -18,7 +18,7 @@ from ..training.augmentation import Sample
 from ..training.photo_source import ScaledPhotos
 from ..training.recipe import Recipe
 from . import clutter
-from .cutouts import Cutout, cut_out, paste
+from .cutouts import Cutout, cut_out, paste, without_unboxed_marks
 
 T = TypeVar("T")
 Clutter = tuple[tuple[Callable[[Floats, Generator], None], float], ...]
@@ -30,7 +30,7 @@ _ON_REAL_CARDS: Clutter = (
     (clutter.grid, 0.08),
     (clutter.specks, 0.15),
 )
-_ON_DRAWN_BOARDS: Clutter = (
+_ON_BOARDS: Clutter = (
     (clutter.grid, 0.65),
     (clutter.handwriting, 0.2),
     (clutter.print_marks, 0.25),
@@ -43,9 +43,10 @@ _OTHER_CARDS = (*_WHITES, *_WHITES, (225, 130, 40), (235, 170, 90), (30, 215, 24
 _BODY_COLOURS = ((15, 15, 18), (30, 32, 38), (20, 35, 60), (25, 60, 105), (45, 90, 130), (70, 75, 80))
 
 _SAMPLES_AN_EPOCH = 3200
-_DRAWN_BOARDS = 0.22  # of the samples
-_LIGHT_ON_DARK = 0.2  # of the drawn boards, and a quarter as many of the real cards
-_ON_AN_INSECT = 0.85  # of the real pieces; the rest fall anywhere, and teach what lies around a card
+_DRAWN_BOARDS = 0.13  # of the samples
+_CLEANED_BOARDS = 0.16  # of the samples
+_LIGHT_ON_DARK = 0.13  # of both kinds of board
+_ON_AN_INSECT = 0.92  # of the real pieces; the rest fall anywhere, and teach what lies around a card
 _SETTLING_FROM = 0.7  # of the run; from then on, samples are nearer to the real photos
 _MIN_VISIBLE = 0.5  # of a box; the labels leave out most insects that the photo's edge cuts
 _CROWDED = 3  # real insects in a piece that needs no more
@@ -68,12 +69,14 @@ class _Folder:
     """Photos of one kind, and what was lifted from them."""
 
     photos: list[Sample]
+    cleaned: list[Sample]
+    """The same with no debris, and none of the specks of insects that the labels leave out."""
     insects: list[Cutout]
     debris: list[Cutout]
 
     @cached_property
-    def has_pale_insects(self) -> bool:
-        return sum(insect.is_dark for insect in self.insects) < 0.15 * len(self.insects)
+    def has_dark_insects(self) -> bool:
+        return sum(insect.is_dark for insect in self.insects) > 0.15 * len(self.insects)
 
 
 class CardSource:
@@ -86,12 +89,13 @@ class CardSource:
         scaled = ScaledPhotos(labelled, manifest, recipe.cache_gigabytes)
         folders: dict[Path, _Folder] = {}
         for index, original in enumerate(labelled):
-            photo, folder = scaled[index], folders.setdefault(original.path.parent, _Folder([], [], []))
+            photo, folder = scaled[index], folders.setdefault(original.path.parent, _Folder([], [], [], []))
             folder.photos.append(photo)
+            folder.cleaned.append(photo._replace(image=without_unboxed_marks(photo.image, photo.xyxy)))
             for cutout in cut_out(photo.image, photo.xyxy, photo.class_id.tolist()):
                 (folder.insects if cutout.class_id >= 0 else folder.debris).append(cutout)
         self._folders, self._size = list(folders.values()), recipe.size
-        weights = np.power([1 + len(folder.insects) for folder in self._folders], 0.45)
+        weights = np.power([1 + len(folder.insects) for folder in self._folders], 0.48)
         self._shares = weights / weights.sum()
         self._dark_insects = [one for folder in self._folders for one in folder.insects if one.is_dark]
 
@@ -99,8 +103,14 @@ class CardSource:
         return _SAMPLES_AN_EPOCH
 
     def sample(self, index: int, rng: Generator, progress: float) -> Sample:
-        settling, drawn = progress >= _SETTLING_FROM, self._dark_insects and rng.random() < _DRAWN_BOARDS
-        scene = self._drawn_board(rng) if drawn else self._real_card(settling, rng)
+        settling, kind = progress >= _SETTLING_FROM, rng.random()
+        folder = self._folders[rng.choice(len(self._folders), p=self._shares)]
+        if self._dark_insects and kind < _DRAWN_BOARDS:
+            scene = self._board(None, rng)
+        elif self._dark_insects and kind < _DRAWN_BOARDS + _CLEANED_BOARDS and folder.has_dark_insects:
+            scene = self._board(_any(folder.cleaned, rng), rng)
+        else:
+            scene = self._real_card(folder, settling, rng)
         scene.add_clutter(_OVER_INSECTS, rng)
         xyxy = np.array(scene.boxes, np.float32).reshape(-1, 4)
         clipped = xyxy.clip(0, self._size)
@@ -111,13 +121,11 @@ class CardSource:
         image = _photograph(scene.canvas, rng, 0.6 if settling else 1)
         return Sample(image, clipped[visible], np.array(scene.class_ids, np.int64)[visible])
 
-    def _real_card(self, settling: bool, rng: Generator) -> _Scene:
+    def _real_card(self, folder: _Folder, settling: bool, rng: Generator) -> _Scene:
         # Mostly near the labels' scale, since size is much of what tells a speck from an insect.
         spread, wide = (0.15, 0.15) if settling else (0.2, 0.25)
         zoom = float(np.exp(rng.uniform(-0.8, 0.9) if rng.random() < wide else rng.normal(0, spread)))
-        folder = self._folders[rng.choice(len(self._folders), p=self._shares)]
-        piece = self._piece(_any(folder.photos, rng), zoom, rng)
-        scene = _Scene(piece.image.astype(np.float32), list(piece.xyxy), piece.class_id.tolist())
+        scene = self._piece(_any(folder.photos, rng), zoom, rng)
         sparse = len(scene.boxes) < _CROWDED
         scene.add_clutter(_ON_REAL_CARDS, rng, 1 if sparse else 0.3)
         if scene.boxes and (sparse or rng.random() < 0.3):  # a piece with no insect may be no card
@@ -127,36 +135,32 @@ class CardSource:
             for _ in range(rng.poisson(min(count, 25))):
                 if pool := folder.insects if rng.random() < 0.7 else self._dark_insects:
                     self._add(scene, _any(pool, rng), zoom, rng)
-        if not folder.has_pale_insects:
-            look = rng.random()
-            if look < _LIGHT_ON_DARK / 4:
-                scene.canvas = _light_on_dark(scene.canvas, rng)
-            elif look < 0.2:
-                scene.canvas = _on_another_card(scene.canvas, rng)
+        if folder.has_dark_insects and zoom > 0.85 and rng.random() < 0.07:
+            recoloured = _light_on_dark if rng.random() < 0.3 else _on_another_card
+            scene.canvas = recoloured(scene.canvas, rng)
         return scene
 
-    def _drawn_board(self, rng: Generator) -> _Scene:
-        """A clean glue board or liner, on which even a speck of an insect counts."""
-        size = self._size
-        zoom = float(np.exp(rng.uniform(*((-0.9, -0.1), (-0.2, 0.5), (0.3, 1.4))[rng.integers(3)])))
-        light = 1 + rng.uniform(0, 0.08) * clutter.smooth_noise(size, int(rng.integers(2, 6)), rng)
-        light += rng.uniform(0, 0.03) * clutter.smooth_noise(size, int(rng.integers(12, 100)), rng)
-        colour = np.array(_any(_OTHER_CARDS, rng)) * rng.uniform(0.7, 1.05)
-        scene = _Scene(cv2.merge([light * float(level) for level in colour]))
-        scene.add_clutter(_ON_DRAWN_BOARDS, rng)
+    def _board(self, cleaned: Sample | None, rng: Generator) -> _Scene:
+        """A clean glue board or liner, drawn or made of a real card. Even a speck of an insect counts there."""
+        zoom = float(np.exp(rng.uniform(*_any(((-1.1, -0.3), (-0.8, 0), (-0.2, 0.5), (0.2, 1.3)), rng))))
+        scene = _Scene(_bare_board(self._size, rng))
+        if cleaned:
+            scene = self._piece(cleaned, zoom, rng)
+            scene.canvas = _on_another_card(scene.canvas, rng)
+        scene.add_clutter(_ON_BOARDS, rng)
         lamp = rng.normal(0, 0.3, 2) if rng.random() < 0.25 else None
-        species = np.array(_any(_BODY_COLOURS, rng), np.float32)
-        for _ in range(rng.poisson(min(rng.choice((1, 5, 10, 18)) * (size / 256) ** 2 / zoom**1.5, 24))):
-            body = species if rng.random() < 0.7 else np.array(_any(_BODY_COLOURS, rng), np.float32)
-            insect = _any(self._dark_insects, rng)
-            self._add(scene, insect, zoom, rng, lamp, body * np.float32(rng.uniform(0.6, 1.2)))
+        species = _any(_BODY_COLOURS, rng)
+        count = min(rng.choice((1, 5, 10, 18)) * (self._size / 256) ** 2 / zoom**1.5, 24)
+        for _ in range(rng.poisson(max(count - len(scene.boxes), 0) / (2 if cleaned else 1))):
+            body = np.array(species if rng.random() < 0.7 else _any(_BODY_COLOURS, rng), np.float32)
+            self._add(scene, _any(self._dark_insects, rng), zoom, rng, lamp, body * rng.uniform(0.6, 1.2))
         if 0.6 < zoom < 1.6 and rng.random() < 0.55:  # as the detector enlarges a board of tiny insects
             scene.canvas = _enlarged_from_less(scene.canvas, rng.uniform(1.5, 3) * zoom)
         if rng.random() < _LIGHT_ON_DARK:
             scene.canvas = _light_on_dark(scene.canvas, rng)
         return scene
 
-    def _piece(self, photo: Sample, zoom: float, rng: Generator) -> Sample:
+    def _piece(self, photo: Sample, zoom: float, rng: Generator) -> _Scene:
         """A square of the photo, turned only by right angles, so that its boxes stay tight."""
         extent = np.array(photo.image.shape[1::-1])
         wanted = self._size / zoom * np.exp(rng.normal(0, 0.06, 2))
@@ -166,7 +170,7 @@ class CardSource:
             corner = centres(photo.xyxy[rng.integers(len(photo.xyxy))]) - rng.uniform(0.05, 0.95, 2) * window
         corner = np.clip(corner, 0, extent - window).astype(int)
         part = photo.image[corner[1] : corner[1] + window[1], corner[0] : corner[0] + window[0]]
-        image = cv2.resize(part, (self._size, self._size))
+        image = cv2.resize(cv2.blur(part, (2, 2)) if zoom < 0.55 else part, (self._size, self._size))
         xyxy = (photo.xyxy - np.tile(corner, 2)) * np.tile(self._size / window, 2)
         if rng.random() < 0.5:
             image, xyxy = cv2.transpose(image), xyxy[:, [1, 0, 3, 2]]
@@ -175,7 +179,7 @@ class CardSource:
                 image = cv2.flip(image, 1 - axis)
                 xyxy[:, [axis, axis + 2]] = self._size - xyxy[:, [axis + 2, axis]]
         near = area(xyxy.clip(0, self._size)) > 0
-        return Sample(image, xyxy[near], photo.class_id[near])
+        return _Scene(image.astype(np.float32), list(xyxy[near]), photo.class_id[near].tolist())
 
     def _add(
         self,
@@ -213,6 +217,13 @@ def _any(choices: Sequence[T], rng: Generator) -> T:
     return choices[rng.integers(len(choices))]
 
 
+def _bare_board(size: int, rng: Generator) -> Floats:
+    light = 1 + rng.uniform(0, 0.08) * clutter.smooth_noise(size, int(rng.integers(2, 6)), rng)
+    light += rng.uniform(0, 0.03) * clutter.smooth_noise(size, int(rng.integers(12, 100)), rng)
+    colour = np.array(_any(_OTHER_CARDS, rng)) * rng.uniform(0.7, 1.05)
+    return cv2.merge([light * float(level) for level in colour])
+
+
 def _light_on_dark(canvas: Floats, rng: Generator) -> Floats:
     """As under infrared lamps in an arena, or in a flash at night."""
     brightness: Floats = cv2.cvtColor(canvas, cv2.COLOR_BGR2GRAY)
@@ -232,7 +243,7 @@ def _on_another_card(canvas: Floats, rng: Generator) -> Floats:
     brightness: Floats = cv2.cvtColor(canvas, cv2.COLOR_BGR2GRAY)
     brightness /= np.median(brightness[::8, ::8]) + 1
     card = np.array(_OTHER_CARDS[rng.integers(len(_OTHER_CARDS))]) * rng.uniform(0.7, 1.05)
-    body = rng.uniform(0, 40) * np.array([0.6, 0.8, 1.2])
+    body = np.array(_any(_BODY_COLOURS, rng)) * rng.uniform(0, 0.8)
     return cv2.merge(
         [float(dark) + brightness * float(light - dark) for dark, light in zip(body, card, strict=True)]
     )

@@ -37,7 +37,7 @@ def cut_out(image: Image, xyxy: Boxes, class_ids: list[int]) -> list[Cutout]:
     """Every labelled insect that lies clear of the others and of the edge, and all unlabelled debris."""
     shade, glow = _against_the_card(image)
     height, width = image.shape[:2]
-    debris = _marks(shade, 8, 80)
+    debris = _debris_boxes(shade)
     debris = debris[:: len(debris) // _MOST_DEBRIS_A_PHOTO + 1]
     boxes = np.concatenate([xyxy, debris])
     padded = np.round(boxes + _MARGIN * np.array([-1, -1, 1, 1])).astype(int)
@@ -72,17 +72,17 @@ def cut_out(image: Image, xyxy: Boxes, class_ids: list[int]) -> list[Cutout]:
 
 
 def without_unboxed_marks(image: Image, xyxy: Boxes) -> Image:
-    """For a set that boxes only some species: the others would teach that an insect is none."""
-    marks = _marks(_against_the_card(image)[0], 7, 200, darker_than=0.1)
-    unboxed = np.delete(marks, overlapping_pairs(marks, xyxy)[0], axis=0)
-    hidden = np.zeros(image.shape[:2], np.float32)
-    for left, top, right, bottom in unboxed.astype(int).tolist():
-        cv2.rectangle(hidden, (left - _MARGIN, top - _MARGIN), (right + _MARGIN, bottom + _MARGIN), 1, -1)
-    hidden = cv2.blur(hidden, (5, 5))
-    return cv2.blendLinear(bare_card(image), image, hidden, 1 - hidden)
+    """The card with its boxed insects alone. Unboxed ones would teach that an insect is none."""
+    card = _bare_card(image)
+    dark = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) < 0.88 * cv2.cvtColor(card, cv2.COLOR_BGR2GRAY)
+    hidden = cv2.dilate(dark.astype(np.float32), np.ones((7, 7), np.uint8))
+    for left, top, right, bottom in xyxy.round().astype(int).tolist():
+        cv2.rectangle(hidden, (left - 1, top - 1), (right + 1, bottom + 1), 0, -1)
+    hidden = cv2.blur(hidden, (3, 3))
+    return cv2.blendLinear(card, image, hidden, 1 - hidden)
 
 
-def bare_card(image: Image) -> Image:
+def _bare_card(image: Image) -> Image:
     small = cv2.resize(image, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     return cv2.resize(cv2.medianBlur(small, 31), image.shape[1::-1])
 
@@ -156,7 +156,7 @@ def _cast_shadow(
 
 def _against_the_card(image: Image) -> tuple[Floats, Floats]:
     """Each pixel's shade and glow, which turn the bare card around it into the photo."""
-    card = bare_card(image).astype(np.float32)
+    card = _bare_card(image).astype(np.float32)
     loss = card - image
     overall = (cv2.transform(loss, _SUM) / (cv2.transform(card, _SUM) + 1))[..., None]
     brightest = np.maximum(np.maximum(card[..., 0], card[..., 1]), card[..., 2])[..., None]
@@ -166,10 +166,10 @@ def _against_the_card(image: Image) -> tuple[Floats, Floats]:
     return shade, image - card * (1 - shade)
 
 
-def _marks(shade: Floats, shortest: int, longest: int, darker_than: float = 0.15) -> Boxes:
-    dark = (cv2.transform(shade, _SUM) > 3 * darker_than).astype(np.uint8)
+def _debris_boxes(shade: Floats) -> Boxes:
+    dark = (cv2.transform(shade, _SUM) > 3 * 0.15).astype(np.uint8)
     dark = cv2.dilate(dark, np.ones((5, 5), np.uint8))
     stats = cv2.connectedComponentsWithStats(dark)[2][1:]
     length = stats[:, 2:4].max(axis=1)
-    stats = stats[(length >= shortest) & (length <= longest)]
+    stats = stats[(length >= 8) & (length <= 80)]
     return np.concatenate([stats[:, :2], stats[:, :2] + stats[:, 2:4]], axis=1).astype(np.float32)

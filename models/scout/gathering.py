@@ -20,7 +20,7 @@ from ..data.photos import LabelledPhoto
 from .cutouts import without_unboxed_marks
 
 INSECT_SIDE = 26
-_SMALLEST_PHOTO = 256
+_SMALLEST_PHOTO, _LARGEST_SCALE = 256, 1.3
 _VALIDATION_PHOTOS = 4  # of each set; the model card's scores come from the sets themselves
 
 
@@ -57,7 +57,7 @@ def _standardised(photo: LabelledPhoto, public: PublicSet) -> tuple[Image, Boxes
     xyxy = np.hstack([middle - reach, middle + reach])
     frame = photo_frame(photo.path)
     scale = INSECT_SIDE / float(np.median(np.sqrt(area(xyxy)))) if len(xyxy) else 1.0
-    scale = min(max(scale, _SMALLEST_PHOTO / min(frame.size)), 1.0)
+    scale = min(max(scale, _SMALLEST_PHOTO / min(frame.size)), _LARGEST_SCALE)
     size = scaled_size(frame.size, scale)
     image = cv2.resize(frame.picture.render(frame.size), size, interpolation=cv2.INTER_AREA)
     if not public.boxes_every_species:

@@ -32,7 +32,7 @@ def test_composed_boxes_lie_on_the_insects_and_cover_them_all(tmp_path, monkeypa
         boxes.append((x - 15, y - 8, x + 16, y + 9))
     cv2.imwrite(str(tmp_path / "a.png"), image)
     photo = LabelledPhoto(tmp_path / "a.png", 400, 400, np.float32(boxes), ("fly",) * 3)
-    for name in ("_ON_REAL_CARDS", "_ON_DRAWN_BOARDS", "_OVER_INSECTS"):
+    for name in ("_ON_REAL_CARDS", "_ON_BOARDS", "_OVER_INSECTS"):
         monkeypatch.setattr(cards, name, ())
     monkeypatch.setattr(cutouts, "_PALE", 0)  # the insects are found by their darkness
     monkeypatch.setattr(cutouts, "_cast_shadow", lambda *_: None)
