@@ -106,7 +106,7 @@ class Contest:
             "pestwatch, their ONNX file": _ours(Detector(self._their_onnx, scale=_CARD_SCALE), photos),
             "pestwatch, FP32": _ours(Detector(self._our_export("fp32"), scale=_CARD_SCALE), photos),
             "pestwatch, INT8": _ours(Detector(self._our_export("int8"), scale=_CARD_SCALE), photos),
-            "pestwatch, scout": _ours(Detector(), photos),
+            "pestwatch, bundled": _ours(Detector(), photos),
         }
         truth = [photo.xyxy for photo in self._photos] * 3
         _print("photos a second", race(contenders, self._rounds), "F1", lambda _, boxes: f1(boxes, truth))

@@ -12,6 +12,7 @@ from ..edge.core.arrays import Image
 from ..edge.core.errors import PestwatchError
 from ..edge.engines import ENGINES, GPU_ENGINES, open_engine
 from ..edge.engines.loading import load_model
+from ..edge.model.bundled import BUNDLED_VIDEO_MODEL
 from ..edge.model.description import BUNDLED_MODEL, is_checkpoint
 from .trial import EAGER, Trial
 
@@ -52,7 +53,7 @@ class Bench:
     ) -> Iterator[Row]:
         """With no engines named, each that works; a named one runs or raises. Likewise for precisions."""
         file = self._file(subject)
-        name = subject or "sticky-cards"
+        name = subject or file.stem
         if not is_checkpoint(file):
             own = load_model(file).manifest.precision
             if self.size or set(precisions) - {own}:
@@ -88,7 +89,7 @@ class Bench:
 
     def _file(self, subject: str | None) -> Path:
         if subject is None:
-            return BUNDLED_MODEL
+            return BUNDLED_VIDEO_MODEL
         if Path(subject).suffix and not (self.size and is_checkpoint(Path(subject))):
             return Path(subject)
         from .subjects import resized, saved, untrained

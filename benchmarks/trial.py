@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,9 @@ class Trial:
 def _measure(trial: Trial, started: float) -> dict[str, Any]:
     image, sensors = np.load(trial.frame), Sensors()
     with _open(trial) as detector:
+        if detector.framing.adapts:  # a camera holds its scale, whereas each photo searches for one
+            held = detector.framing.video_scales((image.shape[1], image.shape[0])).usual
+            detector.framing = replace(detector.framing, scale=held)
         boxes = len(detector(image))
         startup_seconds = time.time() - started
         # A call returns with its boxes in host memory, so a GPU has finished by then.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ..core.detections import Detections
 from ..core.errors import PestwatchError
 from ..engines import Engine, open_engine
 from ..engines.loading import load_model
+from ..model.bundled import BUNDLED_VIDEO_MODEL
 from ..model.decode import Selection
 from ..model.description import BUNDLED_MODEL, Model
 from ..model.manifest import Tile
@@ -31,7 +33,7 @@ class Detector(Finder):
     """Finds pests. Call it on an image or a list of them, or `stream` a whole source through it.
 
     Args:
-        model: An ONNX file. By default, the bundled sticky-card model.
+        model: An ONNX file. By default the bundled `sticky-cards`, and `live-insects` for video.
         engine: An engine's name, or `auto` for the fastest that works.
         conf: The score that a box must pass: one for all classes, or by class name.
         tile: A tile's side in pixels, `auto` or `off`.
@@ -54,19 +56,22 @@ class Detector(Finder):
         self.selection = Selection(_thresholds(self.model, conf), self.model.manifest.nms_iou)
         self.engine = engine if isinstance(engine, Engine) else open_engine(self.model, engine)
         self._is_for_cards = False
+        self._video_settings: dict[str, Any] | None = None
+        if model is None and isinstance(engine, str):
+            self._video_settings = {"conf": conf, "tile": tile, "scale": scale}
+        self._video_twins: dict[Engine, Detector] = {}
+        self._opening = threading.Lock()
 
     @property
     def is_bundled(self) -> bool:
-        return self.model.path == BUNDLED_MODEL
+        return self.model.path in (BUNDLED_MODEL, BUNDLED_VIDEO_MODEL)
 
     @property
     def description(self) -> str:
         """Which model runs, for a command to say."""
-        return (
-            "the bundled model (it finds insects, and names no species)"
-            if self.is_bundled
-            else str(self.model.path)
-        )
+        if self._video_settings is None:
+            return str(self.model.path)
+        return "the bundled model (sticky-cards for photos, live-insects for video; it names no species)"
 
     @overload
     def __call__(self, image: AnyImage) -> Detections: ...
@@ -103,12 +108,10 @@ class Detector(Finder):
         Photos are each framed on their own, unless `steady` holds one trap's scale; a video holds its own.
         With `moving_only`, a video's boxes are its live insects: see `Movers`.
         """
-        for_video = None if self._is_for_cards else self
-        pipeline = Pipeline(
-            lambda: self, for_video, skip_still, moving_only, steady, then or (lambda result: result)
-        )
+        for_video = None if self._is_for_cards else self.for_video
+        pipeline = Pipeline(self, for_video, skip_still, moving_only, steady, then or (lambda result: result))
         with closing(frames_of(source)) as items:
-            yield from pipeline.results(items, self.engine.lanes)
+            yield from pipeline.results(items)
 
     def for_cards(self, lowest_score: float) -> Detector:
         """A twin on the same engine that refuses a dim card, and also gives the boxes that fall short."""
@@ -119,8 +122,19 @@ class Detector(Finder):
             twin.selection = replace(self.selection, thresholds=floors)
         return twin
 
+    def for_video(self) -> Detector:
+        """What `stream` runs on video: this one, or with no model given, a twin with the faster network."""
+        if self._video_settings is None:
+            return self
+        with self._opening:
+            if self.engine not in self._video_twins:  # an engine that was opened anew gets a new twin
+                twin = Detector(BUNDLED_VIDEO_MODEL, self.engine.name, **self._video_settings)
+                self._video_twins[self.engine] = twin
+            return self._video_twins[self.engine]
+
     def close(self) -> None:
-        self.engine.close()
+        for detector in (self, *self._video_twins.values()):
+            detector.engine.close()
 
     def __enter__(self) -> Detector:
         return self

@@ -51,8 +51,8 @@ class _Video:
 class Pipeline:
     """Its settings are those of `Detector.stream`."""
 
-    photo_finder: Callable[[], Finder]
-    video_finder: Finder | None
+    photo_finder: Finder
+    video_finder: Callable[[], Finder] | None
     """None takes each frame for a photo."""
     skip_still: bool
     moving_only: bool
@@ -61,7 +61,8 @@ class Pipeline:
     _pool: ThreadPoolExecutor | None = None
     _video: _Video | None = None
 
-    def results(self, items: Iterator[Frame | Gap], lanes: int) -> Iterator[Result | Gap]:
+    def results(self, items: Iterator[Frame | Gap]) -> Iterator[Result | Gap]:
+        lanes = self.photo_finder.engine.lanes
         head = list(islice(items, 1))
         if head and not head[0].live:
             head += islice(items, 1)
@@ -92,8 +93,8 @@ class Pipeline:
             self._video = None
             return lambda: item
         if item.is_photo or self.video_finder is None:
-            return self._start_photo(self.photo_finder(), item)
-        return self._start_video_frame(self.video_finder, item)
+            return self._start_photo(self.photo_finder, item)
+        return self._start_video_frame(self.video_finder(), item)
 
     def _start_photo(self, finder: Finder, frame: Frame) -> Callable[[], Result | Gap]:
         def look(held: int | None) -> tuple[Result | Gap, int | None]:
