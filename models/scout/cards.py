@@ -43,9 +43,6 @@ _OTHER_CARDS = (*_WHITES, *_WHITES, (225, 130, 40), (235, 170, 90), (30, 215, 24
 _BODY_COLOURS = ((15, 15, 18), (30, 32, 38), (20, 35, 60), (25, 60, 105), (45, 90, 130), (70, 75, 80))
 
 _SAMPLES_AN_EPOCH = 3200
-_DRAWN_BOARDS = 0.13  # of the samples
-_CLEANED_BOARDS = 0.16  # of the samples
-_LIGHT_ON_DARK = 0.13  # of both kinds of board
 _ON_AN_INSECT = 0.92  # of the real pieces; the rest fall anywhere, and teach what lies around a card
 _SETTLING_FROM = 0.7  # of the run; from then on, samples are nearer to the real photos
 _MIN_VISIBLE = 0.5  # of a box; the labels leave out most insects that the photo's edge cuts
@@ -85,6 +82,16 @@ class CardSource:
     A folder of photos is drawn from by a root of its insects' number, so that a small one is not drowned.
     """
 
+    drawn_boards = 0.13  # of the samples
+    cleaned_boards = 0.16
+    light_on_dark = 0.13  # of both kinds of board
+    board_zooms: Sequence[tuple[float, float]] = (
+        (-1.1, -0.3),
+        (-0.8, 0),
+        (-0.2, 0.5),
+        (0.2, 1.3),
+    )  # logarithms
+
     def __init__(self, labelled: Sequence[LabelledPhoto], manifest: Manifest, recipe: Recipe) -> None:
         scaled = ScaledPhotos(labelled, manifest, recipe.cache_gigabytes)
         folders: dict[Path, _Folder] = {}
@@ -105,9 +112,11 @@ class CardSource:
     def sample(self, index: int, rng: Generator, progress: float) -> Sample:
         settling, kind = progress >= _SETTLING_FROM, rng.random()
         folder = self._folders[rng.choice(len(self._folders), p=self._shares)]
-        if self._dark_insects and kind < _DRAWN_BOARDS:
+        if self._dark_insects and kind < self.drawn_boards:
             scene = self._board(None, rng)
-        elif self._dark_insects and kind < _DRAWN_BOARDS + _CLEANED_BOARDS and folder.has_dark_insects:
+        elif (
+            self._dark_insects and kind < self.drawn_boards + self.cleaned_boards and folder.has_dark_insects
+        ):
             scene = self._board(_any(folder.cleaned, rng), rng)
         else:
             scene = self._real_card(folder, settling, rng)
@@ -141,8 +150,8 @@ class CardSource:
         return scene
 
     def _board(self, cleaned: Sample | None, rng: Generator) -> _Scene:
-        """A clean glue board or liner, drawn or made of a real card. Even a speck of an insect counts there."""
-        zoom = float(np.exp(rng.uniform(*_any(((-1.1, -0.3), (-0.8, 0), (-0.2, 0.5), (0.2, 1.3)), rng))))
+        """A clean glue board or liner, drawn or made of a real card, on which a speck of an insect counts."""
+        zoom = float(np.exp(rng.uniform(*_any(self.board_zooms, rng))))
         scene = _Scene(_bare_board(self._size, rng))
         if cleaned:
             scene = self._piece(cleaned, zoom, rng)
@@ -156,7 +165,7 @@ class CardSource:
             self._add(scene, _any(self._dark_insects, rng), zoom, rng, lamp, body * rng.uniform(0.6, 1.2))
         if 0.6 < zoom < 1.6 and rng.random() < 0.55:  # as the detector enlarges a board of tiny insects
             scene.canvas = _enlarged_from_less(scene.canvas, rng.uniform(1.5, 3) * zoom)
-        if rng.random() < _LIGHT_ON_DARK:
+        if rng.random() < self.light_on_dark:
             scene.canvas = _light_on_dark(scene.canvas, rng)
         return scene
 
@@ -211,6 +220,13 @@ class CardSource:
         if cutout.class_id >= 0:
             boxes.append(box)
             scene.class_ids.append(cutout.class_id)
+
+
+class ArenaSource(CardSource):
+    """For video of live insects: more plain backgrounds, more of them dark, and larger insects."""
+
+    drawn_boards, cleaned_boards, light_on_dark = 0.27, 0.2, 0.4
+    board_zooms = ((-0.8, 0), (-0.2, 0.5), (0.2, 1.3), (0.5, 1.4))
 
 
 def _any(choices: Sequence[T], rng: Generator) -> T:

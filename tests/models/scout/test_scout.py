@@ -37,7 +37,8 @@ def test_composed_boxes_lie_on_the_insects_and_cover_them_all(tmp_path, monkeypa
     monkeypatch.setattr(cutouts, "_PALE", 0)  # the insects are found by their darkness
     monkeypatch.setattr(cutouts, "_cast_shadow", lambda *_: None)
     monkeypatch.setattr(cards, "_photograph", lambda canvas, *_: canvas)
-    monkeypatch.setattr(cards, "_LIGHT_ON_DARK", 0)
+    monkeypatch.setattr(cards.CardSource, "light_on_dark", 0)
+    monkeypatch.setattr(cards, "_light_on_dark", lambda canvas, _: canvas)
     monkeypatch.setattr(cards, "_BODY_COLOURS", cards._BODY_COLOURS[:2])
     monkeypatch.setattr(cards.clutter, "surroundings", lambda canvas, _: np.zeros(canvas.shape[:2], bool))
     source = cards.CardSource(
