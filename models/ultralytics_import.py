@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..edge.core.errors import PestwatchError
 from .architectures import ARCHITECTURES, Design
-from .networks.blocks import Conv
+from .networks.blocks import Conv, batch_norm
 from .networks.graph import Graph
 
 REMEDY = "export it to ONNX with Ultralytics (`yolo export format=onnx`) and use that file"
@@ -77,10 +77,15 @@ def _weights(modules: dict[str, Any]) -> dict[str, Tensor]:
         for name, tensor in {**module._parameters, **module._buffers}.items()
         if tensor is not None and ".dfl." not in prefix
     }
-    # Released YOLO12 weights have a bias ahead of this BatchNorm, where it only shifts the mean.
-    for name in [name for name in weights if name.endswith(".pe.conv.bias")]:
-        mean = name.removesuffix("conv.bias") + "bn.running_mean"
-        weights[mean] = weights[mean] - weights.pop(name)
+    # A fused file has biases in place of its BatchNorms, and released YOLO12 weights have some of both.
+    for name in [name for name in weights if name.endswith(".conv.bias")]:
+        bias, norm = weights.pop(name), name.removesuffix("conv.bias") + "bn."
+        if norm + "running_mean" in weights:
+            weights[norm + "running_mean"] = weights[norm + "running_mean"] - bias
+        else:
+            neutral = batch_norm(len(bias))
+            weights |= neutral.state_dict(prefix=norm)
+            weights |= {norm + "bias": bias, norm + "running_var": torch.full_like(bias, 1 - neutral.eps)}
     return weights
 
 

@@ -56,6 +56,13 @@ def test_position_bias_of_released_yolo12_is_absorbed(tmp_path):
     assert_same_outputs(import_checkpoint(saved(theirs, tmp_path)).network, theirs)
 
 
+@pytest.mark.parametrize("name", ["yolov8n", "yolo11n", "yolo12n"])
+def test_a_fused_checkpoint(name, tmp_path):
+    theirs = enliven(peer_network(name)).fuse(verbose=False)
+    assert not any(isinstance(module, nn.BatchNorm2d) for module in theirs.modules())
+    assert_same_outputs(import_checkpoint(saved(theirs, tmp_path)).network, theirs)
+
+
 def test_sppf_without_its_first_activation(tmp_path):
     theirs = peer_network("yolo11n")
     theirs.model[9].cv1.act = nn.Identity()
