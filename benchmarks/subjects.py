@@ -17,7 +17,7 @@ from ..edge.model.layout import inputs
 from ..edge.model.manifest import Manifest
 from ..export.convert import Precision, convert
 from ..export.int8 import Target
-from ..export.source import load_source
+from ..export.original import load_original
 from ..models.architectures import Design
 from ..models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from ..models.cost import PUBLISHED
@@ -59,9 +59,9 @@ def converted(checkpoint: Path, precision: Precision, target: Target, frame: Ima
     """For timing only: INT8 is calibrated on the one frame, and nothing is proved."""
     path = folder / f"{checkpoint.stem}-{precision}-{target if precision == 'int8' else 'any'}.onnx"
     if not path.exists():
-        source = load_source(checkpoint, None, None, None)
+        original = load_original(checkpoint, None, None, None)
         onnx.save_model(
-            convert(source.proto, source.model, precision, target, _inputs(frame, source.model)), path
+            convert(original.proto, original.model, precision, target, _inputs(frame, original.model)), path
         )
     return path
 

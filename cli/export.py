@@ -68,7 +68,9 @@ def _report(proof: Proof, passed: bool, json_file: str | None) -> None:
     print_table(
         ("class", "source", "export", "lost", "new", "box IoU"),
         [(c.name, c.source_count, c.export_count, c.lost, c.new, _figure(c.box_iou)) for c in proof.classes],
-        f"Counts on {proof.photos} photo{'s' * (proof.photos != 1)}",
+        "The best boxes below the threshold, which none passes"
+        if proof.candidates
+        else f"Counts on {proof.photos} photo{'s' * (proof.photos != 1)}",
     )
     click.echo()
     print_table(

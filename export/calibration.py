@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 from ..edge.core.arrays import Floats, Image
 from ..edge.engines import HostEngine, open_cpu_engine
 from ..edge.model.description import Model
-from .graph import Graph
+from .graph import OnnxGraph
 
 _DOUBT_IN_CELLS = 20  # a class seen in few cells is shifted by less than they suggest
 
@@ -28,7 +28,7 @@ class Statistics:
 
 
 def observe(
-    graph: Graph, tensors: Sequence[str], inputs: Iterable[Image], model: Model
+    graph: OnnxGraph, tensors: Sequence[str], inputs: Iterable[Image], model: Model
 ) -> dict[str, Statistics]:
     """Statistics of four-dimensional tensors. `model` says how the graph is fed."""
     engine = _engine_for(_probe(graph, tensors), model)
@@ -44,7 +44,7 @@ def observe(
 
 
 def score_offsets(
-    original: Graph, quantized: Graph, inputs: Iterable[Image], model: Model, target: str
+    original: OnnxGraph, quantized: OnnxGraph, inputs: Iterable[Image], model: Model, target: str
 ) -> Floats:
     """For each class, how far rounding lowered the logits of the cells that are near its threshold."""
     targeted = replace(model, manifest=replace(model.manifest, target=target))
@@ -67,7 +67,7 @@ def _engine_for(proto: onnx.ModelProto, model: Model) -> HostEngine:
         return open_cpu_engine(replace(model, path=Path(folder, "draft.onnx")))
 
 
-def _probe(original: Graph, tensors: Sequence[str]) -> onnx.ModelProto:
+def _probe(original: OnnxGraph, tensors: Sequence[str]) -> onnx.ModelProto:
     """A model whose output is one row. For each tensor: the channel count, then the statistics."""
     graph = copy.deepcopy(original)
     row = graph.constant([1, -1])

@@ -12,7 +12,7 @@ from ..edge.model.decode import OutputLayout
 from ..edge.model.description import Model
 from ..edge.model.manifest import MANIFEST_KEY
 from .fp16 import QDQ_OPSET, halve
-from .graph import OPSET, Graph
+from .graph import OPSET, OnnxGraph
 from .int8 import Target, quantize
 from .rewrites import simplify, take_bytes
 
@@ -28,7 +28,7 @@ def convert(
     float_share: float = 0.0,
 ) -> onnx.ModelProto:
     """An FP32 graph, which `model` describes, as one that takes bytes and carries its manifest. Unproved."""
-    graph = Graph(proto, QDQ_OPSET if (precision, target) == ("int8", "tensorrt") else OPSET)
+    graph = OnnxGraph(proto, QDQ_OPSET if (precision, target) == ("int8", "tensorrt") else OPSET)
     simplify(graph)
     if not model.takes_bytes:
         take_bytes(graph)

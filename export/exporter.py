@@ -21,16 +21,17 @@ from ..edge.core.files import atomic_path
 from ..edge.detect.detector import Detector
 from ..edge.detect.framing import Framing
 from ..edge.engines import open_cpu_engine
-from ..edge.engines.drift import LIMITS, drawn_card, measure_drift
+from ..edge.engines.drift import drawn_card
 from ..edge.engines.gpu.tensorrt import TensorRtEngine, open_tensorrt
 from ..edge.engines.loading import load_model
 from ..edge.model.description import is_engine_file
+from ..edge.model.layout import inputs
 from ..edge.model.manifest import Tile
 from .convert import Precision, convert
 from .int8 import Target
-from .photos import NetworkInputs, Photos, find_photos
-from .proof import TOLERANCES, Proof, compare
-from .source import Source, load_source
+from .original import Original, load_original
+from .photos import ExportPhotos, NetworkInputs, find_photos
+from .proof import TOLERANCES, Proof, candidate_agreement, compare
 
 Format = Literal["onnx", "tensorrt"]
 
@@ -80,14 +81,14 @@ def export_model(
     _check_request(model, out, precision, data is not None, target, format)
     if format == "tensorrt":
         open_tensorrt()  # before any long work
-    photos = Photos([], []) if data is None else find_photos(Path(data))
-    job = _Job(load_source(model, size, tile, scale), photos, on_progress)
+    photos = ExportPhotos([], []) if data is None else find_photos(Path(data))
+    job = _Job(load_original(model, size, tile, scale), photos, on_progress)
     target = target or ("tensorrt" if format == "tensorrt" else "cpu")
     for float_share in _FLOAT_SHARES if precision == "int8" else (0.0,):
         if float_share:
             _log.info("Trying again with the first %.0f%% of the convolutions in floats.", 100 * float_share)
         converted = convert(
-            job.source.proto, job.source.model, precision, target, job.calibration, float_share
+            job.original.proto, job.original.model, precision, target, job.calibration, float_share
         )
         with tempfile.TemporaryDirectory() as folder:
             draft = Path(folder, f"{out.stem}.onnx")
@@ -101,12 +102,14 @@ def export_model(
 
 
 class _Job:
-    def __init__(self, source: Source, photos: Photos, on_progress: Callable[[float, str], None]) -> None:
-        self.source, self._photos, self._on_progress = source, photos, on_progress
-        self._framing = Framing.choose(source.model)
+    def __init__(
+        self, original: Original, photos: ExportPhotos, on_progress: Callable[[float, str], None]
+    ) -> None:
+        self.original, self._photos, self._on_progress = original, photos, on_progress
+        self._framing = Framing.choose(original.model)
         self.calibration = NetworkInputs(photos.calibration, self._framing, on_progress)
-        self._card = drawn_card(source.model.fixed_shape or (source.model.manifest.size,) * 2)
-        self._frames = [*map(photo_frame, photos.proof)] or [Frame("card", 0, 0.0, Picture.of(self._card))]
+        card = drawn_card(original.model.fixed_shape or (original.model.manifest.size,) * 2)
+        self._frames = [*map(photo_frame, photos.proof)] or [Frame("card", 0, 0.0, Picture.of(card))]
 
     def build_engine(self, draft: Path) -> Path:
         """An engine file has one shape: that of most of the photos."""
@@ -119,8 +122,8 @@ class _Job:
         """The proof, and how the draft falls short of its tolerance."""
         written, photos = load_model(draft), self._photos
         precision = written.manifest.precision
-        reference = self.source.open_engine(self.source.model)
-        source = Detector(replace(self.source.model, fixed_shape=written.fixed_shape), reference)
+        reference = self.original.open_engine(self.original.model)
+        source = Detector(replace(self.original.model, fixed_shape=written.fixed_shape), reference)
         done, total = itertools.count(1), 2 * (len(self._frames) + len(photos.labelled))
         with Detector(written, "tensorrt" if is_engine_file(draft) else open_cpu_engine(written)) as export:
             proof = compare(
@@ -134,15 +137,24 @@ class _Job:
         faults = proof.faults(TOLERANCES[precision])
         if faults or any(agreement.source_count for agreement in proof.classes):
             return proof, faults
-        # Two counts of nothing prove nothing. Raw outputs can stand in for them, unless INT8 blurs those too.
+        # Two counts of nothing prove nothing. The best candidates can stand in, but INT8 blurs those.
         if precision == "int8":
             raise PestwatchError(
                 "the model finds nothing in the photos, so INT8 cannot be proved; "
                 "give photos that show the insects, or use --precision fp16"
             )
-        output = open_cpu_engine(load_model(draft.with_suffix(".onnx"))).infer(self._card, False)
-        drift = measure_drift(reference.infer(self._card, False), output, written.output_layout)
-        return proof, [] if drift.is_within(LIMITS[precision]) else [f"moves {drift}"]
+        layout = source.framing.layout(self._frames[0].size)
+        tile = inputs(source.framing.pixels(self._frames[0], layout), layout)[0]
+        engines = reference, open_cpu_engine(load_model(draft.with_suffix(".onnx")))
+        before, after = (engine.infer(tile, False) for engine in engines)
+        classes = candidate_agreement(written, before, after, TOLERANCES[precision])
+        if not classes:
+            raise PestwatchError(
+                "the model's own NMS lets no box through, so there is nothing to prove the export on; "
+                "give --data with photos that show the insects"
+            )
+        proof = replace(proof, classes=classes, candidates=True)
+        return proof, proof.faults(TOLERANCES[precision])
 
 
 def _check_request(

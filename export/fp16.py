@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from .graph import Graph, set_attribute
+from .graph import OnnxGraph, set_attribute
 
 QDQ_OPSET = 19  # the first in which Q/DQ pairs may have FP16 around them
 
@@ -12,7 +12,7 @@ QDQ_OPSET = 19  # the first in which Q/DQ pairs may have FP16 around them
 _STAY_FP32 = ("InstanceNormalization", "GlobalAveragePool", "ReduceMean", "ReduceSum")
 
 
-def halve(graph: Graph) -> None:
+def halve(graph: OnnxGraph) -> None:
     inferred = onnx.shape_inference.infer_shapes(graph.to_model()).graph
     floats = {
         value.name for value in inferred.value_info if value.type.tensor_type.elem_type == TensorProto.FLOAT

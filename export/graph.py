@@ -15,7 +15,7 @@ OPSET = 17  # from 19 on, ONNX Runtime's CUDA provider hands Resize to the CPU
 _READS_ONLY_SHAPE = ("Shape", "Size")
 
 
-class Graph:
+class OnnxGraph:
     """One input, one output. Nodes may be added in any order: `tidy` sorts them and drops the dead ones."""
 
     def __init__(self, model: onnx.ModelProto, min_opset: int = OPSET) -> None:

@@ -12,7 +12,7 @@ from ..edge.core.errors import PestwatchError
 from ..edge.model.decode import OutputLayout
 from ..edge.model.description import Model
 from .calibration import Statistics, observe, score_offsets
-from .graph import Graph, attribute, replace_input
+from .graph import OnnxGraph, attribute, replace_input
 from .rewrites import PIXELS, is_convolution, weights_of
 
 Target = Literal["cpu", "tensorrt"]
@@ -22,7 +22,9 @@ _LARGEST_WEIGHT = {"cpu": 64, "tensorrt": 127}
 _POOLS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean")
 
 
-def quantize(graph: Graph, target: Target, inputs: Iterable[Image], model: Model, float_share: float) -> None:
+def quantize(
+    graph: OnnxGraph, target: Target, inputs: Iterable[Image], model: Model, float_share: float
+) -> None:
     """Put the convolutions in INT8, with scales that fit `inputs`, which are gone through twice.
 
     Attention, normalisation, gates on pooled maps, the towers' outputs and all coordinates stay in floats.
@@ -74,7 +76,7 @@ def quantize(graph: Graph, target: Target, inputs: Iterable[Image], model: Model
 
 
 def _even_out_channels(
-    graph: Graph, silu: NodeProto, readers: list[NodeProto], seen: Statistics
+    graph: OnnxGraph, silu: NodeProto, readers: list[NodeProto], seen: Statistics
 ) -> Statistics:
     """Amplify a map's quiet channels, so that they get more of its 256 levels, and undo it in the weights."""
     spans = np.maximum(seen.highs - seen.lows, 1e-6)
@@ -129,7 +131,7 @@ def _only_moves_values(node: NodeProto) -> bool:
     return node.op_type in kinds and attribute(node, "mode", b"nearest") == b"nearest"
 
 
-def _pooled_tensors(graph: Graph) -> set[str]:
+def _pooled_tensors(graph: OnnxGraph) -> set[str]:
     """Maps averaged over rows or columns: cheap to compute, and each value steers a whole channel."""
     pixels, pooled = graph.pixel_tensors(), set[str]()
     for node in graph.nodes:
@@ -139,7 +141,7 @@ def _pooled_tensors(graph: Graph) -> set[str]:
     return pooled
 
 
-def _quantize_weights(graph: Graph, conv: NodeProto, largest: int, input_means: Floats) -> None:
+def _quantize_weights(graph: OnnxGraph, conv: NodeProto, largest: int, input_means: Floats) -> None:
     weight, bias = weights_of(graph, conv)
     scale = np.maximum(np.abs(weight).max(axis=(1, 2, 3)), 1e-4) / largest  # the floor fits half precision
     steps = weight / scale[:, None, None, None]

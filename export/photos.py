@@ -12,6 +12,7 @@ from ..edge.core.errors import PestwatchError
 from ..edge.detect.framing import Framing
 from ..edge.model.layout import inputs
 from ..models.data.dataset import load_dataset
+from ..models.data.paths import photos_under
 from ..models.data.photos import LabelledPhoto
 
 MOST_PHOTOS = 200
@@ -21,24 +22,26 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Photos:
+class ExportPhotos:
     calibration: Sequence[Path]
     proof: Sequence[Path]
     labelled: Sequence[LabelledPhoto] = ()
     """The proof's photos again, where they have labels."""
 
 
-def find_photos(data: Path) -> Photos:
+def find_photos(data: Path) -> ExportPhotos:
     """From a data YAML or COCO file, its `train` and `val` photos. From a plain folder, every other one."""
     if data.suffix.lower() in (".yaml", ".yml", ".json") or (data / "data.yaml").is_file():
         dataset = load_dataset(data)
         train, val = (dataset.splits.get(split) or dataset.photos("all") for split in ("train", "val"))
         labelled = _spread(val)
-        return Photos(_spread([photo.path for photo in train]), [photo.path for photo in labelled], labelled)
-    files = [file for file in list_files(str(data)) if not is_video(file)]
+        return ExportPhotos(
+            _spread([photo.path for photo in train]), [photo.path for photo in labelled], labelled
+        )
+    files = photos_under(data) if data.is_dir() else [f for f in list_files(str(data)) if not is_video(f)]
     if not files:
         raise PestwatchError(f"{data} holds no photos; give a folder of photos or a data YAML")
-    return Photos(_spread(files[::2]), _spread(files[1::2] or files))
+    return ExportPhotos(_spread(files[::2]), _spread(files[1::2] or files))
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,16 @@ from ..edge.core.arrays import Floats
 from ..edge.core.boxes import iou, overlapping_pairs
 from ..edge.core.detections import Detections
 from ..edge.detect.detector import Detector
+from ..edge.model.decode import scored_boxes
+from ..edge.model.description import Model
+from ..edge.model.manifest import DEFAULT_THRESHOLD
 from ..models.data.photos import LabelledPhoto
 from ..models.evaluation.average_precision import precision_table
 from ..models.evaluation.predictions import candidates, true_boxes
 
 _SAME_BOX_IOU = 0.5
+_CANDIDATES = 20
+_LOWEST_SCORE = 1e-6  # engines only approximate the sigmoid's far tail
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,8 @@ class Proof:
     classes: list[ClassAgreement]
     source: Figures
     export: Figures
+    candidates: bool = False
+    """The source finds nothing, so `classes` counts its best boxes below the threshold."""
 
     def faults(self, tolerance: Tolerance) -> list[str]:
         faults = [fault for each in self.classes for fault in each.faults(tolerance)]
@@ -111,9 +118,8 @@ def compare(
         )
         for number, name in enumerate(source.classes)
     ]
-    return Proof(
-        len(frames), classes, *(_figures(d, frames[0], labelled, on_photo) for d in (source, export))
-    )
+    before, after = (_figures(detector, frames[0], labelled, on_photo) for detector in (source, export))
+    return Proof(len(frames), classes, before, after)
 
 
 def agreement(
@@ -128,6 +134,38 @@ def agreement(
     overlaps = forth[forth[:, 0] > 0, 0]
     box_iou = float(np.median(overlaps)) if len(overlaps) else None
     return ClassAgreement(name, len(forth), len(back), lost, new, borderline, box_iou)
+
+
+def candidate_agreement(
+    model: Model, source: Floats, export: Floats, tolerance: Tolerance
+) -> list[ClassAgreement]:
+    """Of the source's best boxes in one raw output, however low they score. Empty if it has none at all.
+
+    Near 0 any two scores are close, so a box is lost if its odds move as far as would lose it at a threshold.
+    """
+    layout = model.output_layout
+    (boxes, scores), (other_boxes, other_scores) = (scored_boxes(each, layout) for each in (source, export))
+    allowed = _log_odds(DEFAULT_THRESHOLD) - _log_odds(DEFAULT_THRESHOLD - tolerance.score)
+    found = []
+    for column, name in enumerate(model.manifest.classes if layout.needs_nms else ["all classes"]):
+        best = np.argsort(-scores[:, column], kind="stable")[:_CANDIDATES]
+        if len(best := best[layout.needs_nms | (scores[best, column] > _LOWEST_SCORE)]):  # not padding
+            moved = abs(_log_odds(scores[best, column]) - _log_odds(other_scores[best, column]))
+            if layout.needs_nms:
+                overlaps = iou(boxes[best], other_boxes[best])
+            else:  # its rows are ranked, and near-ties change places
+                overlaps = iou(boxes[best, None], other_boxes).max(axis=1)
+            kept = int(((moved <= allowed) & (overlaps >= _SAME_BOX_IOU)).sum())
+            found.append(
+                ClassAgreement(name, len(best), kept, len(best) - kept, 0, 0, float(np.median(overlaps)))
+            )
+    return found
+
+
+def _log_odds(score: Floats | float) -> Floats:
+    clipped = np.clip(score, _LOWEST_SCORE, 1 - _LOWEST_SCORE)
+    odds: Floats = np.log(clipped / (1 - clipped))
+    return odds
 
 
 def _partners(boxes: Detections, others: Detections) -> Floats:

@@ -4,19 +4,19 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from ..edge.core.arrays import Floats
-from .graph import Graph, attribute, replace_input, set_attribute
+from .graph import OnnxGraph, attribute, replace_input, set_attribute
 
 PIXELS = "bgr_planes"
 """The tensor that the first convolutions read: BGR in 0-1, NCHW."""
 
 
-def simplify(graph: Graph) -> None:
+def simplify(graph: OnnxGraph) -> None:
     for rewrite in (_fold_batch_norms, _fold_padding, _gather_whole_rows):
         rewrite(graph)
         graph.tidy()
 
 
-def take_bytes(graph: Graph) -> None:
+def take_bytes(graph: OnnxGraph) -> None:
     """From RGB floats in 0-1, NCHW, to BGR bytes, NHWC: a frame as a decoder gives it."""
     name = graph.input.name
     batch, _, height, width = (
@@ -38,7 +38,7 @@ def take_bytes(graph: Graph) -> None:
     graph.tidy()
 
 
-def is_convolution(graph: Graph, node: NodeProto | None) -> bool:
+def is_convolution(graph: OnnxGraph, node: NodeProto | None) -> bool:
     """Two-dimensional, with constant weights."""
     return (
         node is not None
@@ -48,12 +48,12 @@ def is_convolution(graph: Graph, node: NodeProto | None) -> bool:
     )
 
 
-def weights_of(graph: Graph, conv: NodeProto) -> tuple[Floats, Floats]:
+def weights_of(graph: OnnxGraph, conv: NodeProto) -> tuple[Floats, Floats]:
     weight = graph.constants[conv.input[1]]
     return weight, graph.constants[conv.input[2]] if conv.input[2:] else np.zeros(len(weight), weight.dtype)
 
 
-def _fold_batch_norms(graph: Graph) -> None:
+def _fold_batch_norms(graph: OnnxGraph) -> None:
     producers = graph.producers()
     for norm in [node for node in graph.nodes if node.op_type == "BatchNormalization"]:
         conv = producers.get(norm.input[0])
@@ -67,7 +67,7 @@ def _fold_batch_norms(graph: Graph) -> None:
             graph.nodes.remove(norm)
 
 
-def _fold_padding(graph: Graph) -> None:
+def _fold_padding(graph: OnnxGraph) -> None:
     """A Pad of zeros copies a whole map, which a convolution's own padding does not."""
     producers = graph.producers()
     for conv in graph.nodes:
@@ -84,7 +84,7 @@ def _fold_padding(graph: Graph) -> None:
             conv.input[0] = pad.input[0]
 
 
-def _gather_whole_rows(graph: Graph) -> None:
+def _gather_whole_rows(graph: OnnxGraph) -> None:
     """OpenVINO's Gather copies a table's rows value by value, and its GatherND copies them whole."""
     pixels = graph.pixel_tensors()
     for node in list(graph.nodes):

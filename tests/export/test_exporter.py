@@ -1,9 +1,11 @@
 import json
 
 import cv2
+import numpy as np
 import onnx
 import pytest
 from dots import card
+from layouts import fixed_output_model
 from tensorrt_stand_in import StandIn
 
 from pestwatch.edge import Detector, PestwatchError
@@ -103,27 +105,35 @@ def test_the_command_on_a_folder_of_photos(dots_onnx, dot_photos, tmp_path, pest
     assert len(Detector(out)(dot_photos / "0.png")) == 2  # the scale is in the manifest
 
 
-def test_a_model_that_finds_nothing_is_proved_on_its_raw_output(tmp_path, dot_photos, monkeypatch):
+@pytest.mark.parametrize("fault", ["sides", "scores"])
+def test_a_model_that_finds_nothing_is_proved_on_its_best_boxes(tmp_path, dot_photos, monkeypatch, fault):
     design, file, out = Design("scout", 1), tmp_path / "new.safetensors", tmp_path / "model.onnx"
     save_checkpoint(file, Checkpoint(design.build(), Manifest(("moth",), size=128), design))
-    assert export_model(file, out, "fp16").classes[0].source_count == 0
+    proof = export_model(file, out, "fp16")
+    assert proof.candidates and (proof.classes[0].source_count, proof.classes[0].export_count) == (20, 20)
     before = out.read_bytes()
     with pytest.raises(PestwatchError, match="INT8 cannot be proved"):
         export_model(file, out, "int8", data=dot_photos)
 
     def with_a_fault(*arguments, convert=exporter.convert):
+        """Doubled logits leave every score near 0, where it was."""
         model = convert(*arguments)
         for tensor in model.graph.initializer:
-            if "sides" in tensor.name:
-                tensor.CopyFrom(
-                    onnx.numpy_helper.from_array(2 * onnx.numpy_helper.to_array(tensor), tensor.name)
-                )
+            value = onnx.numpy_helper.to_array(tensor)
+            if "sides" in tensor.name if fault == "sides" else value.shape == (1,) and value[0] < -2:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(2 * value, tensor.name))
         return model
 
     monkeypatch.setattr(exporter, "convert", with_a_fault)
-    with pytest.raises(DriftError, match="moves scores"):
+    with pytest.raises(DriftError, match="'moth'"):
         export_model(file, out)
     assert out.read_bytes() == before and sorted(path.name for path in tmp_path.glob("*.onnx")) == [out.name]
+
+
+def test_a_model_whose_own_nms_lets_nothing_through_cannot_be_proved(tmp_path):
+    file = fixed_output_model(tmp_path / "nms.onnx", np.zeros((1, 300, 6)), names={0: "a"}, end2end=True)
+    with pytest.raises(PestwatchError, match="nothing to prove"):
+        export_model(file, tmp_path / "model.onnx")
 
 
 def test_format_tensorrt_builds_and_proves_an_engine(dots_onnx, dot_photos, tmp_path, monkeypatch):

@@ -15,18 +15,18 @@ from ..edge.model.manifest import Tile
 
 
 @dataclass(frozen=True)
-class Source:
+class Original:
     model: Model
     proto: onnx.ModelProto
     """In FP32."""
     open_engine: Callable[[Model], HostEngine]
-    """Runs the source itself, as the reference."""
+    """Runs the original itself, as the reference."""
 
 
-def load_source(path: Path, size: int | None, tile: Tile | None, scale: float | None) -> Source:
+def load_original(path: Path, size: int | None, tile: Tile | None, scale: float | None) -> Original:
     """The settings given replace the manifest's, so that the export is fed by default as it was proved."""
-    source = _from_checkpoint(path) if is_checkpoint(path) else _from_onnx(path)
-    model, manifest = source.model, source.model.manifest
+    original = _from_checkpoint(path) if is_checkpoint(path) else _from_onnx(path)
+    model, manifest = original.model, original.model.manifest
     if size is not None:
         if model.fixed_shape and size != max(model.fixed_shape):
             raise PestwatchError(
@@ -40,10 +40,10 @@ def load_source(path: Path, size: int | None, tile: Tile | None, scale: float | 
     manifest = replace(manifest, tile=Framing.choose(model, tile, scale).tile)
     if scale is not None:
         manifest = replace(manifest, scale=scale, long_side=None, insect_side=None)
-    return replace(source, model=replace(model, manifest=manifest))
+    return replace(original, model=replace(model, manifest=manifest))
 
 
-def _from_checkpoint(path: Path) -> Source:
+def _from_checkpoint(path: Path) -> Original:
     # Only a checkpoint needs torch.
     from ..models.checkpoint import load_checkpoint
     from ..models.torch_engine import TorchEngine
@@ -51,10 +51,12 @@ def _from_checkpoint(path: Path) -> Source:
 
     checkpoint = load_checkpoint(path)
     network = checkpoint.network
-    return Source(Model(path, checkpoint.manifest), trace(network), lambda model: TorchEngine(model, network))
+    return Original(
+        Model(path, checkpoint.manifest), trace(network), lambda model: TorchEngine(model, network)
+    )
 
 
-def _from_onnx(path: Path) -> Source:
+def _from_onnx(path: Path) -> Original:
     if is_engine_file(path):
         raise PestwatchError(
             f"{path} is a finished engine; give the checkpoint or ONNX file that it came from"
@@ -71,4 +73,4 @@ def _from_onnx(path: Path) -> Source:
         tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in proto.graph.initializer
     ):
         raise PestwatchError(f"{path} is in FP16 or INT8 already; give the checkpoint or an FP32 file")
-    return Source(model, proto, open_cpu_engine)
+    return Original(model, proto, open_cpu_engine)
