@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 from ..edge.core.arrays import Floats, Image
 from ..edge.engines import HostEngine, open_cpu_engine
 from ..edge.model.description import Model
-from .graph import OnnxGraph
+from ..edge.model.onnx_graph import OnnxGraph
 
 _DOUBT_IN_CELLS = 20  # a class seen in few cells is shifted by less than they suggest
 

@@ -10,9 +10,9 @@ from onnx import TensorProto, helper
 from ..edge.core.arrays import Image
 from ..edge.model.decode import OutputLayout
 from ..edge.model.description import Model
+from ..edge.model.fp16 import QDQ_OPSET, halve
 from ..edge.model.manifest import MANIFEST_KEY
-from .fp16 import QDQ_OPSET, halve
-from .graph import OPSET, OnnxGraph
+from ..edge.model.onnx_graph import OPSET, OnnxGraph
 from .int8 import Target, quantize
 from .rewrites import simplify, take_bytes
 

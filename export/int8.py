@@ -11,8 +11,8 @@ from ..edge.core.arrays import Floats, Image
 from ..edge.core.errors import PestwatchError
 from ..edge.model.decode import OutputLayout
 from ..edge.model.description import Model
+from ..edge.model.onnx_graph import OnnxGraph, attribute, replace_input
 from .calibration import Statistics, observe, score_offsets
-from .graph import OnnxGraph, attribute, replace_input
 from .rewrites import PIXELS, is_convolution, weights_of
 
 Target = Literal["cpu", "tensorrt"]
@@ -94,8 +94,10 @@ def _even_out_channels(
 
 
 def _scale_and_zero(low: float, high: float, target: Target) -> tuple[np.float32, np.integer[Any]]:
-    if target == "tensorrt":
-        return np.float32(max(high, -low) / 127), np.int8(0)
+    if target == "tensorrt":  # its scales become FP16, where a dead tensor's would be 0, which it refuses
+        return np.float32(max(high / 127, -low / 127, float(np.finfo(np.float16).smallest_normal))), np.int8(
+            0
+        )
     zero = min(int(np.ceil(-255 * low / (high - low))), 254)  # up, so that SiLU's shallow dip is not cut off
     return np.float32(max(high / (255 - zero), (high - low) / 255)), np.uint8(zero)
 

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from ..edge.core.arrays import Floats
-from .graph import OnnxGraph, attribute, replace_input, set_attribute
+from ..edge.model.onnx_graph import OnnxGraph, attribute, replace_input, set_attribute
 
 PIXELS = "bgr_planes"
 """The tensor that the first convolutions read: BGR in 0-1, NCHW."""

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..edge.model.onnx_graph import OPSET
 from ..models.architectures import deployed
 from ..models.networks.head import head_of
-from .graph import OPSET
 
 _LARGEST_LOGIT = 80.0  # its exponential, summed over the bins, still fits a float
 _EXAMPLE = (2, 3, 64, 96)  # no two dimensions alike, and none of 1, which the tracer could take as fixed

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from ..edge.core.arrays import Floats
+from ..core.arrays import Floats
 
 OPSET = 17  # from 19 on, ONNX Runtime's CUDA provider hands Resize to the CPU
 _READS_ONLY_SHAPE = ("Shape", "Size")

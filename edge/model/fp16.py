@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from .graph import OnnxGraph, set_attribute
+from .onnx_graph import OnnxGraph, set_attribute
 
 QDQ_OPSET = 19  # the first in which Q/DQ pairs may have FP16 around them
 
