@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, overload
 
 from ..capture.frame import Frame, Gap
@@ -34,10 +35,11 @@ class Detector(Finder):
 
     Args:
         model: An ONNX file. By default the bundled `sticky-cards`, and `live-insects` for video.
-        engine: An engine's name, or `auto` for the fastest that works.
+        engine: An engine's name, `auto` for the fastest that works, or a call that opens one for a model.
         conf: The score that a box must pass: one for all classes, or by class name.
         tile: A tile's side in pixels, `auto` or `off`.
         scale: The factor by which a frame is resized before tiling.
+        threads: The most that a CPU engine computes on. By default, one a core.
 
     What is left out comes from the model's manifest. Threads may share a detector.
     """
@@ -45,21 +47,26 @@ class Detector(Finder):
     def __init__(
         self,
         model: str | os.PathLike[str] | Model | None = None,
-        engine: str | Engine = "auto",
+        engine: str | Engine | Callable[[Model], Engine] = "auto",
         *,
         conf: float | Mapping[str, float] | None = None,
         tile: Tile | None = None,
         scale: float | None = None,
+        threads: int | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else load_model(model)
         self.framing = Framing.choose(self.model, tile, scale)
         self.selection = Selection(_thresholds(self.model, conf), self.model.manifest.nms_iou)
-        self.engine = engine if isinstance(engine, Engine) else open_engine(self.model, engine)
+        if isinstance(engine, str):
+            engine = partial(open_engine, name=engine, threads=threads)
+        self.engine = engine if isinstance(engine, Engine) else engine(self.model)
         self._is_for_cards = False
-        self._video_settings: dict[str, Any] | None = None
-        if model is None and isinstance(engine, str):
-            self._video_settings = {"conf": conf, "tile": tile, "scale": scale}
-        self._video_twins: dict[Engine, Detector] = {}
+        self._open_video_twin: Callable[[], Detector] | None = None
+        if model is None and not isinstance(engine, Engine):
+            self._open_video_twin = partial(
+                Detector, BUNDLED_VIDEO_MODEL, engine, conf=conf, tile=tile, scale=scale
+            )
+        self._video_twin: Detector | None = None
         self._opening = threading.Lock()
 
     @property
@@ -69,7 +76,7 @@ class Detector(Finder):
     @property
     def description(self) -> str:
         """Which model runs, for a command to say."""
-        if self._video_settings is None:
+        if self._open_video_twin is None:
             return str(self.model.path)
         return "the bundled model (sticky-cards for photos, live-insects for video; it names no species)"
 
@@ -124,17 +131,16 @@ class Detector(Finder):
 
     def for_video(self) -> Detector:
         """What `stream` runs on video: this one, or with no model given, a twin with the faster network."""
-        if self._video_settings is None:
+        if self._open_video_twin is None:
             return self
         with self._opening:
-            if self.engine not in self._video_twins:  # an engine that was opened anew gets a new twin
-                twin = Detector(BUNDLED_VIDEO_MODEL, self.engine.name, **self._video_settings)
-                self._video_twins[self.engine] = twin
-            return self._video_twins[self.engine]
+            self._video_twin = self._video_twin or self._open_video_twin()
+            return self._video_twin
 
     def close(self) -> None:
-        for detector in (self, *self._video_twins.values()):
-            detector.engine.close()
+        self.engine.close()
+        if self._video_twin:
+            self._video_twin.close()
 
     def __enter__(self) -> Detector:
         return self

@@ -99,7 +99,8 @@ class Framing:
         if fixed_shape:
             return tiles(scaled, fixed_shape, manifest.stride)
         if self.tile == "auto":
-            return cheapest_tiles(scaled, manifest.stride)
+            # Each card has a shape of its own, and a new shape costs an engine more than some padding does.
+            return cheapest_tiles(scaled, manifest.stride * (3 if manifest.card_only else 1))
         width, height = (round_up(min(self.tile, side), manifest.stride) for side in scaled)
         return tiles(scaled, (width, height), manifest.stride)
 
