@@ -1,1 +1,14 @@
-"""Counting what is stuck on a card, photo after photo."""
+"""Counting what is stuck on a trap's cards, as a function of observations and statements."""
+
+from .archive import Archive, MemoryArchive
+from .conclusions import Card, CardUpdate, Catch, CatchKey, Changes, Conclusions, Placement
+from .observation import SCORE_FLOOR, Observation, series_of
+from .statements import CardChange, MarkedInsect, PhotoTime, SameCard, Statement
+from .trap_counter import TrapCounter, count_trap
+from .version_1 import inherit
+
+__all__ = [
+    "SCORE_FLOOR", "Archive", "Card", "CardChange", "CardUpdate", "Catch", "CatchKey", "Changes",
+    "Conclusions", "MarkedInsect", "MemoryArchive", "Observation", "PhotoTime", "Placement", "SameCard",
+    "Statement", "TrapCounter", "count_trap", "inherit", "series_of",
+]  # fmt: skip

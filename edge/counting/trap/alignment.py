@@ -1,0 +1,118 @@
+"""Registering a photo to a card by their landmarks. A fit stands only if chance would hardly give it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from ...core.arrays import Floats, Indices
+from ..assignment import pairs_within
+from .constellations import Constellations, complex_points
+from .contrast import LONG_SIDE
+from .homography import Warp
+
+_RADIUS = 3.0  # pixels between a landmark's two images; raising it lets more meet by chance
+_WIDER_RADII = (8.0, 16.0)  # for blur, and for insects that have all crept a little
+_GROWING_RADIUS = 9.0  # for landmarks beyond those that a fit holds so far; raising it admits wrong pairs
+_SIZE_RATIO = 1.8  # between a landmark's two images; raising it admits wrong pairs
+_CHANCE = 0.01  # raising it takes other cards for this one
+_CROWDING = 2.0  # landmarks gather, and so meet by chance more often; raising it loses sparse cards
+_GUESSES = 3  # the print, the table and the card may each give one; raising it slows each new card
+_ROUNDS = 8  # of growing a fit; raising it slows each new card
+_STEADY = 0.3  # pixels of movement that are noise; raising it leaves photos that far out of register
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    rows: Floats
+    """x, y, size and contrast."""
+
+    @cached_property
+    def constellations(self) -> Constellations:
+        return Constellations(self.rows)
+
+
+@dataclass(frozen=True)
+class Fit:
+    warp: Warp
+    known: Indices
+    seen: Indices
+    """The landmarks that it pairs."""
+
+
+def fits(known: Landmarks, seen: Landmarks, last: Warp) -> Iterator[Fit]:
+    """First as if the camera had hardly moved since the `last` photo, and then from any side."""
+    card, photo, taken = known.rows, seen.rows, np.zeros(len(seen.rows), bool)
+    for radius in (_RADIUS, *_WIDER_RADII):
+        first, second = _pairs(card, photo, last, radius)
+        if _is_beyond_chance(card, photo, last, len(first), radius, tries=3):
+            fit = _grown(card, photo, last, first, second)
+            taken[fit.seen] = True
+            yield fit
+            break
+    # What stayed in place may be on the lens, with the card shifted behind it.
+    guesses = known.constellations.guesses(seen.constellations)
+    for guess in islice((guess for guess in guesses if taken[guess.seen].mean() < 0.7), _GUESSES):
+        fit = _grown(card, photo, Warp(guess.homography), guess.known, guess.seen)
+        # Two pairs set a turn and zoom, and two more a tilt: they prove nothing.
+        proving = len(fit.known) - (2 if len(fit.known) < 6 else 4)
+        if _is_beyond_chance(card, photo, fit.warp, proving, _RADIUS, tries=len(card) * len(photo)):
+            taken[fit.seen] = True
+            yield fit
+
+
+def promise(known: Landmarks, seen: Landmarks, last: Warp) -> float:
+    """Quickly, how likely a fit is: for choosing among many cards."""
+    in_place = len(_pairs(known.rows, seen.rows, last, _RADIUS)[0]) / max(
+        min(len(known.rows), len(seen.rows)), 1
+    )
+    guess = next(known.constellations.guesses(seen.constellations), None)
+    return max(guess.votes if guess else 0, 20 * in_place)
+
+
+def _pairs(known: Floats, seen: Floats, warp: Warp, radius: float) -> tuple[Indices, Indices]:
+    """Landmarks of like size that are each other's nearest. The radius is in the coarser of the two views."""
+    zoom, moved, targets = warp.zoom(seen), complex_points(warp.to_card(seen)), complex_points(known)
+    second, first = pairs_within(moved, radius * np.clip(zoom, 1, 3), targets)
+    ratio = (seen[second, 2] * zoom[second] + 2) / (known[first, 2] + 2)
+    alike = np.flatnonzero((ratio < _SIZE_RATIO) & (ratio > 1 / _SIZE_RATIO))
+    order = alike[np.argsort(abs(moved[second[alike]] - targets[first[alike]]), kind="stable")]
+    nearest = [np.unique(side[order], return_index=True)[1] for side in (first, second)]
+    mutual = order[np.intersect1d(nearest[0], nearest[1], assume_unique=True)]
+    return first[mutual], second[mutual]
+
+
+def _grown(known: Floats, seen: Floats, guess: Warp, first: Indices, second: Indices) -> Fit:
+    """Fits the pairs and pairs again, while that takes in more landmarks."""
+    best, warp = Fit(guess, first[:0], second[:0]), guess
+    for _ in range(_ROUNDS):
+        warp = warp.refitted(seen[second, :2].astype(float), known[first, :2].astype(float))
+        if abs(warp.to_card(seen) - guess.to_card(seen)).max() < _STEADY:
+            warp = guess
+        fit, before = Fit(warp, *_pairs(known, seen, warp, _RADIUS)), len(best.known)
+        if len(fit.known) >= before:
+            best = fit
+        first, second = _pairs(known, seen, warp, _GROWING_RADIUS)
+        if len(fit.known) <= before or len(fit.known) >= 0.97 * len(first):
+            break
+    return best
+
+
+def _is_beyond_chance(
+    known: Floats, seen: Floats, warp: Warp, paired: int, radius: float, tries: int
+) -> bool:
+    """Whether so many pairs are unlikely among unrelated points as crowded as these, in so many tries."""
+    strewn = _CROWDING * len(known) * len(seen) * math.pi * radius**2 / (0.75 * LONG_SIDE**2)
+    if paired <= strewn:
+        return False
+    astray = [
+        len(_pairs(known, seen, warp.shifted(step * radius, 5 * radius), radius)[0]) for step in (-4, 4)
+    ]
+    expected = max(strewn, (sum(astray) - 1) / 2)
+    if paired <= expected:
+        return False
+    log_tail = paired * math.log(expected) - expected - math.lgamma(paired + 1)
+    return log_tail - math.log(1 - expected / (paired + 1)) + math.log(tries) < math.log(_CHANCE)

@@ -1,0 +1,99 @@
+"""Whether a photo shows a given card."""
+
+import numpy as np
+
+from ...core.arrays import Floats
+from ...core.boxes import centres, sides
+from .alignment import fits
+from .card_state import CardState
+from .comparison import Comparison
+from .contrast import LONG_SIDE
+from .photo import Photo
+
+_FEW = 3  # insects, which are no pattern; raising it trusts print and dirt for longer
+_CERTAIN, _LIKELY, _POSSIBLE = 0.8, 0.5, 0.25  # shares of insects kept; raising them loses weathered cards
+_PATTERN = 5  # plain landmarks that are sure to fit; raising it assumes more cards to be the last one
+_PLAIN_CONTRAST = 90  # of a landmark that no change of light hides
+_SPECKS = 8  # by which a card with no insect is known among others; raising it loses clean cards
+_KNOCK = LONG_SIDE / 8  # raising it takes a new card's lone insect for the old one's
+_FULL_CARD, _MOMENT_SECONDS = (
+    20,
+    3600.0,
+)  # so many insects do not land so soon, whatever print two cards share
+
+
+def recognise(card: CardState, photo: Photo) -> Comparison | None:
+    """The photo laid over the card, if it shows the card's landmarks and insects."""
+    best = None
+    for fit in fits(card.landmarks, photo.landmarks, card.warp):
+        comparison = Comparison(card, photo, fit.warp, fit)
+        if is_certain(comparison):
+            return comparison
+        if _is_same(comparison) and (best is None or rank(comparison) > rank(best)):
+            best = comparison
+    return best
+
+
+def is_certain(comparison: Comparison) -> bool:
+    # Dirt on the lens and print on the card outlast a change of card, so it is the insects that decide.
+    kept, share = comparison.kept
+    return share >= _CERTAIN and kept >= _FEW
+
+
+def is_known(comparison: Comparison) -> bool:
+    """With no insect to go by, any card but the latest must be known by many specks."""
+    paired = rank(comparison)[1]
+    return comparison.kept[0] > 0 or paired >= max(_SPECKS, _LIKELY * len(comparison.card.landmarks.rows))
+
+
+def rank(comparison: Comparison) -> tuple[int, int]:
+    return round(comparison.kept[0]), len(comparison.fit.known) if comparison.fit else 0
+
+
+def assume(card: CardState, photo: Photo) -> Comparison | None:
+    """With no fit: the trap's latest card, unless the photo speaks against that."""
+    comparison = Comparison(card, photo, card.warp)
+    expected = int(comparison.expected.sum())
+    if comparison.is_washed_out or (expected > _FEW and comparison.is_hazy and photo.is_sparse):
+        return comparison
+    if expected and photo.is_sparse and comparison.share(comparison.detected) >= 0.6:
+        return comparison
+    if (photo.unsure or card.unsure) and not len(photo.boxes) and not _has_pattern(photo.landmarks.rows):
+        return comparison  # the card while it was still clean
+    if _has_pattern(card.landmarks.rows):
+        return None
+    if comparison.kept[1] >= _LIKELY and not _is_sudden(comparison):
+        return comparison
+    return _follow_knock(comparison) if 0 < expected < _PATTERN else None
+
+
+def _is_same(comparison: Comparison) -> bool:
+    kept, share = comparison.kept
+    if comparison.expected.sum() < _FEW:
+        return not _is_sudden(comparison)
+    is_part = len(comparison.found) >= max(_PATTERN, _CERTAIN * len(comparison.boxes))
+    return share >= _LIKELY or (kept >= _FEW and share >= _POSSIBLE) or is_part or comparison.is_earlier_state
+
+
+def _is_sudden(comparison: Comparison) -> bool:
+    photo, card = comparison.photo, comparison.card
+    is_soon = not (photo.unsure or card.unsure) and photo.time - card.photos[-1].time < _MOMENT_SECONDS
+    is_unlike = rank(comparison)[1] < _LIKELY * len(photo.landmarks.rows)
+    return is_soon and is_unlike and comparison.strangers > _FULL_CARD
+
+
+def _has_pattern(landmarks: Floats) -> bool:
+    return int((landmarks[:, 3] > _PLAIN_CONTRAST).sum()) >= _PATTERN
+
+
+def _follow_knock(comparison: Comparison) -> Comparison | None:
+    """A few insects are no pattern. If one short shift lays them all on their likes, it was a knock."""
+    card, photo = comparison.card, comparison.photo
+    known = card.insects["box"][comparison.expected][0]
+    steps = centres(known) - centres(comparison.boxes)
+    steps = steps[abs(sides(comparison.boxes) - sides(known)).max(axis=1) < 0.3 * sides(known).max()]
+    for step in sorted(steps[abs(steps).max(axis=1) < _KNOCK].tolist(), key=lambda step: np.hypot(*step)):
+        shifted = Comparison(card, photo, card.warp.shifted(*step))
+        if shifted.expected.any() and shifted.share(shifted.detected) > 0.7:
+            return shifted
+    return None
