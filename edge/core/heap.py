@@ -6,7 +6,7 @@ from functools import cache
 
 from .machine import usable_cores
 
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 
 
 def share_heaps() -> None:
@@ -22,6 +22,13 @@ def keep_frames_out_of_the_heap() -> None:
     """
     if libc := _glibc():
         libc.mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
+
+
+def keep_freed_memory() -> None:
+    """For training: each step frees and takes the same large blocks, and faulting them in anew is slow."""
+    if libc := _glibc():
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 @cache

@@ -22,4 +22,6 @@ def first_problem(error: ValidationError) -> str:
     """One line: where the first mistake is, and what it is. It omits the value, which may be secret."""
     first = error.errors()[0]
     place, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        problem = "no such setting"
     return f"{place}: {problem}" if place else problem
