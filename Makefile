@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-platforms lint
 
 demo: .venv/runtime-installed
 	$(BIN)/pestwatch demo
@@ -11,6 +11,9 @@ test: .venv/tests-installed
 
 test-slow: .venv/tests-installed
 	$(BIN)/pytest -m slow
+
+test-platforms: .venv/tests-installed
+	$(BIN)/pytest -m network -n 2 --dist loadfile tests/platforms
 
 lint: .venv/tests-installed
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """What works on this machine, and the remedy for what does not."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +14,17 @@ from ..capture.address import redact
 from ..capture.frame import Gap
 from ..capture.live import camera_remedy
 from ..capture.sources import open_source
-from ..core.errors import PestwatchError, first_line
+from ..core.errors import PestwatchError
 from ..core.files import cache_folder
-from ..core.machine import describe_machine, read_if_there
+from ..core.install import install_command
+from ..core.machine import describe_machine, has_nvidia_gpu, is_jetson, read_if_there
 from ..detect.detector import Detector
 from ..engines import ENGINES, GPU_ENGINES
+from ..engines.gpu.attempts import forget_failures
+from ..engines.lineup import describe
+from ..engines.loading import load_model
+from ..engines.remedies import NotInstalledError
+from ..model.description import Model, is_engine_file
 from ..station.clock import EARLIEST_LIVE_TIME
 from .simulation import scattered_card
 
@@ -36,22 +43,27 @@ class Finding:
     state: Literal["ok", "absent", "problem"]
     """`absent` is something that this machine can do without."""
     text: str
+    is_private: bool = False
+    """It may name a user's camera or file."""
+
+    def to_dict(self) -> dict[str, str]:
+        return {"subject": self.subject, "state": self.state, "text": self.text}
 
 
 def examine(sources: Sequence[str] = (), model: Path | None = None) -> Iterator[Finding]:
     machine = describe_machine()
     yield from (Finding(subject, "ok", text) for subject, text in machine.items())
     yield from _set_up(machine)
-    if "jetson linux" in machine:
+    if is_jetson():
         yield from jetson_findings(machine)
-    yield from _engines(model, has_gpu="gpu" in machine or "jetson linux" in machine)
+    yield from _engines(load_model(model), has_gpu="gpu" in machine or has_nvidia_gpu())
     yield from camera_findings()
     yield from map(_source, sources)
 
 
 def _set_up(machine: Mapping[str, str]) -> Iterator[Finding]:
     if {"onnxruntime", "onnxruntime-gpu"} <= machine.keys():
-        remedy = 'pip uninstall onnxruntime onnxruntime-gpu && pip install ".[cuda]"'
+        remedy = f"pip uninstall onnxruntime onnxruntime-gpu && {install_command('cuda')}"
         yield Finding(
             "onnxruntime", "problem", f"its CPU and GPU packages overwrite each other; run: {remedy}"
         )
@@ -70,32 +82,37 @@ def _set_up(machine: Mapping[str, str]) -> Iterator[Finding]:
 def jetson_findings(machine: Mapping[str, str]) -> Iterator[Finding]:
     from ..capture.gstreamer import has_element
 
-    if tuple(map(int, machine["jetson linux"].split("."))) < _OLDEST_JETSON_LINUX:
+    release = machine.get("jetson linux")
+    if release and tuple(map(int, release.split("."))) < _OLDEST_JETSON_LINUX:
         yield Finding("jetpack", "problem", "it is older than 6.1, whose TensorRT is needed; upgrade it")
     if "MAXN" not in machine.get("power mode", "MAXN"):
         yield Finding("full power", "absent", "for the most speed, choose MAXN with: sudo nvpmodel -m NUMBER")
+    if not shutil.which("lsmod", path=f"{os.environ.get('PATH')}:/usr/sbin"):
+        yield Finding("lsmod", "problem", "NVIDIA's decoder does not start without it; run: apt install kmod")
     for element, packages in _GSTREAMER_PACKAGES.items():
         if not has_element(element):
             remedy = f"run: apt install {packages} (a container needs --runtime nvidia)"
             yield Finding("gstreamer", "problem", f"it lacks {element}; {remedy}")
 
 
-def _engines(model: Path | None, has_gpu: bool) -> Iterator[Finding]:
+def _engines(model: Model, has_gpu: bool) -> Iterator[Finding]:
     """Each engine really runs, since most faults of a GPU's libraries show only then."""
-    card, working, failures = scattered_card((1280, 960), 12), [], {}
-    for name in ENGINES:
+    forget_failures()
+    card, working, failures, absent = scattered_card((1280, 960), 12), [], {}, set()
+    for name in ["tensorrt"] if is_engine_file(model.path) else ENGINES:
         try:
             with Detector(model, name) as detector:
                 boxes = len(detector(card))
             working.append(name)
             yield Finding(f"engine {name}", "ok", f"{boxes} boxes on a drawn card with 12 insects")
-        except PestwatchError as error:
-            failures[name] = str(error)
         except Exception as error:  # a broken library may raise anything
-            failures[name] = f"{type(error).__name__}: {first_line(error)}; reinstall its package"
+            remedy = "" if isinstance(error, PestwatchError) else "; reinstall its package"
+            failures[name] = describe(error) + remedy
+            if isinstance(error, NotInstalledError):
+                absent.add(name)
     gpu_is_idle = has_gpu and not set(working) & set(GPU_ENGINES)
     for name, reason in failures.items():
-        matters = not working or (gpu_is_idle and name in GPU_ENGINES)
+        matters = not working or (name in GPU_ENGINES and (gpu_is_idle or name not in absent))
         yield Finding(f"engine {name}", "problem" if matters else "absent", reason)
 
 
@@ -118,8 +135,8 @@ def _source(text: str) -> Finding:
         with closing(open_source(text)) as source:
             first = next(iter(source))
     except PestwatchError as error:
-        return Finding(redact(text), "problem", str(error))
+        return Finding(redact(text), "problem", str(error), is_private=True)
     if isinstance(first, Gap):
         remedy = f"; {camera_remedy(first.source)}" * first.live
-        return Finding(redact(text), "problem", first.reason + remedy)
-    return Finding(redact(text), "ok", "pictures of {} x {}".format(*first.size))
+        return Finding(redact(text), "problem", first.reason + remedy, is_private=True)
+    return Finding(redact(text), "ok", "pictures of {} x {}".format(*first.size), is_private=True)

@@ -21,3 +21,9 @@ def feed_watchdog() -> None:
     # Docker restarts no unhealthy container, only one that has ended. The kernel ends this one at the alarm.
     if seconds := os.environ.get(_ALARM_VARIABLE):
         signal.alarm(int(seconds))
+
+
+def stop_watchdog() -> None:
+    """For a process that goes on after its station has finished."""
+    if os.environ.get(_ALARM_VARIABLE):
+        signal.alarm(0)

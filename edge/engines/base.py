@@ -99,6 +99,11 @@ def graph_for_cpu(model: Model) -> str | bytes:
     return in_floats(model.path, round_maps=True)
 
 
+def has_many_shapes(model: Model) -> bool:
+    """Each photo is cropped to its card, so no shape is worth a compilation of its own."""
+    return model.manifest.card_only and model.fixed_shape is None
+
+
 def as_batch(tile: Image, model: Model) -> Image:
     """One input as a batch. A file with a fixed, larger batch gets copies."""
     return tile[None] if model.fixed_batch in (None, 1) else np.repeat(tile[None], model.fixed_batch or 1, 0)

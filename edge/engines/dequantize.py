@@ -6,6 +6,17 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ..model.fp16 import halve
+from ..model.onnx_graph import OnnxGraph
+
+
+def in_half_precision(path: Path) -> bytes:
+    """One of our INT8 exports for CPUs, as an FP16 export. Its weights keep their rounded values."""
+    graph = OnnxGraph(onnx.load_from_string(in_floats(path)))
+    halve(graph)
+    serialized: bytes = graph.to_model().SerializeToString()
+    return serialized
+
 
 def in_floats(path: Path, round_maps: bool = False) -> bytes:
     """One of our INT8 exports with no Q/DQ. Its weights keep their rounded values.

@@ -57,6 +57,7 @@ class FallbackEngine(Engine):
     def prepare(self, shape: Size) -> None:
         with self._lock:
             while not self.is_ready(shape):
+                self.current.cancelled = self.cancelled
                 try:
                     self.current.prepare(shape)
                 except BuildCancelledError:
@@ -71,7 +72,6 @@ class FallbackEngine(Engine):
 
     def _use(self, engine: Engine) -> None:
         self.current, self.name, self.lanes = engine, engine.name, engine.lanes
-        engine.cancelled = self.cancelled
 
 
 def _open_and_explain(lineup: Lineup) -> Engine:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from gpu_checks import CHECKS
 
 from pestwatch.benchmarks.gpu import gpu_engines
 from pestwatch.benchmarks.race import f1
 from pestwatch.benchmarks.subjects import untrained
 from pestwatch.edge import Detector
 from pestwatch.edge.app.simulation import scattered_card
+from pestwatch.edge.engines.gpu.checks import device_checks
 from pestwatch.edge.engines.gpu.device import open_device
 from pestwatch.edge.model.description import Model
 from pestwatch.models.torch_engine import TorchEngine, as_network_input
@@ -73,11 +73,7 @@ def check_graphs_give_the_plain_gradients(architecture):
 
 
 if __name__ == "__main__":
-    suite = {}
-    for way, in_place in (("uploaded", False), ("read in place, as on a Jetson", True)):
-        device = copy.copy(open_device())
-        device.shares_host_memory = in_place
-        suite |= {f"{check.__name__}: {way}": partial(check, device) for check in CHECKS}
+    suite = dict(device_checks(open_device()))
     for name in ("yolo11n", "yolo12n", "cantaloupe", "kma", "wsd", "scout"):
         for check in (check_engines_find_the_cpus_boxes, check_graphs_give_the_plain_gradients):
             suite[f"{check.__name__}: {name}"] = partial(check, name)

@@ -8,7 +8,7 @@ from typing import Any
 from ...core.arrays import Floats, Image, Size
 from ...core.errors import PestwatchError
 from ...model.description import Model
-from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu
+from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu, has_many_shapes
 from ..telemetry import import_openvino
 
 _FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network
@@ -39,6 +39,7 @@ class OpenVinoEngine(HostEngine):
         self._openvino = import_openvino()
         self._core = shared_core()
         self._lock = threading.Lock()
+        self._fixed_shapes = 0 if has_many_shapes(model) else _FIXED_SHAPES
         self._requests: dict[tuple[Size | None, bool], queue.SimpleQueue[Any]] = {}
         try:
             self._network = self._core.read_model(graph_for_cpu(model))
@@ -56,7 +57,7 @@ class OpenVinoEngine(HostEngine):
 
     def _idle_requests(self, shape: Size, overlapped: bool) -> "queue.SimpleQueue[Any]":
         with self._lock:
-            fixed = (shape, overlapped) in self._requests or len(self._requests) < _FIXED_SHAPES
+            fixed = (shape, overlapped) in self._requests or len(self._requests) < self._fixed_shapes
             key = (shape if fixed else None, overlapped)
             if key not in self._requests:
                 lanes = self.lanes if overlapped else 1

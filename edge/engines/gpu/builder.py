@@ -60,10 +60,10 @@ def parse(trt: Any, model: Model) -> tuple[Any, Any, Any]:
     """The builder, the network, and the parser, which holds the weights and must outlive the build."""
     import onnx
 
-    from ..dequantize import in_floats
+    from ..dequantize import in_half_precision
 
     if model.manifest.target == "cpu":
-        graph = in_floats(model.path)  # TensorRT has no unsigned Q/DQ
+        graph = in_half_precision(model.path)  # TensorRT has no unsigned Q/DQ
     else:
         graph = onnx.load_model(model.path, format="protobuf").SerializeToString()
     builder = started(trt, trt.Builder)

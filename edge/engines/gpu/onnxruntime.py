@@ -1,6 +1,7 @@
 """The `cuda` engine: ONNX Runtime on the GPU, reading and writing the pipeline's own buffers."""
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,13 @@ class CudaEngine(GpuEngine):
         super().close()
         self._sessions.clear()
 
+    @cached_property
+    def _network(self) -> str | bytes:
+        from ..dequantize import in_floats, in_half_precision
+
+        rewrite = {"cpu": in_half_precision, "tensorrt": in_floats}.get(self.model.manifest.target)
+        return rewrite(self.model.path) if rewrite else str(self.model.path)
+
     def _check(self, shape: Size) -> None:
         if not self._is_checked:
             stream = self.device.new_stream()
@@ -63,17 +71,14 @@ class CudaEngine(GpuEngine):
             self._is_checked = True
 
     def _open_session(self, stream: Resource) -> Any:
-        from ..dequantize import in_floats
-
         model = self.model
-        graph = in_floats(model.path) if model.manifest.target else str(model.path)
         options = self.runtime.SessionOptions()
         options.log_severity_level = 3
         # An exhaustive search of cuDNN's algorithms would stall every new shape.
         settings = {"user_compute_stream": str(stream.handle), "cudnn_conv_algo_search": "HEURISTIC"}
         try:
             session = self.runtime.InferenceSession(
-                graph, options, [(_PROVIDER, settings)], enable_fallback=False
+                self._network, options, [(_PROVIDER, settings)], enable_fallback=False
             )
         except Exception as error:  # its errors share no narrower base
             raise PestwatchError(

@@ -12,6 +12,7 @@ from ...core.errors import PestwatchError, first_line
 from ...model.description import Model, describe_model, is_engine_file
 from ...model.layout import LARGEST_AUTO_TILE, round_up
 from ...model.manifest import MANIFEST_KEY
+from ..base import has_many_shapes
 from ..remedies import NotInstalledError, install_remedy
 from .attempts import build_attempt, turn_to_build
 from .binding import Binding, input_shape
@@ -94,11 +95,11 @@ class TensorRtEngine(GpuEngine):
 
     def _profile_for(self, shape: Size) -> Profile:
         exact, size = Profile.only(shape), self.model.manifest.size
-        if (
-            exact in self._engines
-            or len(self._engines) < FIXED_SHAPES
-            or min(shape) < _SMALLEST_FLEXIBLE_SIDE
-        ):
+        if exact in self._engines or min(shape) < _SMALLEST_FLEXIBLE_SIDE:
+            return exact
+        if has_many_shapes(self.model):
+            size = round_up(max(shape), LARGEST_AUTO_TILE)
+        elif len(self._engines) < FIXED_SHAPES:
             return exact
         largest = size if max(shape) <= size else round_up(max(shape), LARGEST_AUTO_TILE)
         return Profile((_SMALLEST_FLEXIBLE_SIDE,) * 2, (size, size), (largest, largest))

@@ -1,10 +1,13 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
-from pestwatch.edge import Detector
-from pestwatch.edge.engines import HostEngine
+from pestwatch.edge import Detector, PestwatchError
+from pestwatch.edge.engines import HostEngine, open_engine
 from pestwatch.edge.engines.loading import load_model
 
 
@@ -25,3 +28,21 @@ def test_an_engines_first_run_is_alone_and_later_ones_overlap(dots_onnx):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(Detector(model, Watched(model)), [np.zeros((64, 64, 3), np.uint8)] * 3))
     assert events == ["in", "out", "in", "in", "out", "out"]
+
+
+@pytest.mark.parametrize("name", ["openvino", "onnxruntime"])
+def test_a_thread_limit_reaches_the_library(dots_onnx, name, monkeypatch):
+    monkeypatch.setattr("pestwatch.edge.engines.base.usable_cores", lambda: 8)
+    engine = open_engine(load_model(dots_onnx), name, threads=1)
+    if name == "openvino":
+        threads = engine._compile((64, 64), 1).get_property("INFERENCE_NUM_THREADS")
+    else:
+        threads = engine._open(True).get_session_options().intra_op_num_threads
+    assert (threads, engine.lanes) == (1, 1)
+    with pytest.raises(PestwatchError, match="no number of threads"):
+        open_engine(engine.model, name, threads=0)
+
+
+def test_the_list_of_engines_loads_no_library():
+    code = "import sys; from pestwatch.edge.engines import ENGINE_NAMES; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -45,10 +45,11 @@ def test_an_unknown_gpu_is_named_as_the_cause():
 
 def test_the_pipeline_runs_through_the_real_bindings(with_driver):
     done = with_driver(
-        "import logging, gpu_checks\n"
+        "import logging\n"
+        "from pestwatch.edge.engines.gpu.checks import CHECKS\n"
         "from pestwatch.edge.engines.gpu.device import open_device\n"
         "logging.basicConfig(level='INFO')\n"
-        "for check in gpu_checks.CHECKS: check(open_device())\n"
+        "for check in CHECKS: check(open_device())\n"
         "print(open_device().name, open_device().capability)"
     )
     assert (done.stdout, done.stderr) == ("Emulated GPU (8, 9)\n", "")  # a failed capture would be logged
@@ -59,3 +60,10 @@ def test_a_driver_with_no_gpu_gives_the_remedy(with_driver):
         "from pestwatch.edge.engines.gpu.device import open_device; open_device()", EMULATE_NO_DEVICE="1"
     )
     assert "PestwatchError: cuInit failed with CUDA_ERROR_NO_DEVICE; check nvidia-smi" in done.stderr
+
+
+def test_a_driver_older_than_the_libraries_is_named_as_the_cause(with_driver):
+    done = with_driver(
+        "from pestwatch.edge.engines.gpu.device import open_device; open_device()", EMULATE_OLD_DRIVER="1"
+    )
+    assert "runs only CUDA 12; update the NVIDIA driver to 580" in done.stderr

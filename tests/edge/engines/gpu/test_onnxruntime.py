@@ -5,10 +5,10 @@ import sys
 import pytest
 from dots import card
 from emulated_gpu import EmulatedDevice
-from gpu_checks import assert_same
 
 from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.engines.gpu import onnxruntime as cuda_engine
+from pestwatch.edge.engines.gpu.checks import assert_same
 from pestwatch.edge.engines.telemetry import import_onnxruntime
 
 without_gpu = pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
@@ -37,8 +37,11 @@ def test_real_io_binding_reads_and_writes_the_pipelines_buffers(device, dots_onn
     image = card([(x, 3 * x % 200) for x in range(5, 380, 19)], (400, 256))
     expected = Detector(dots_onnx, "onnxruntime", tile=128)(image)
 
+    sessions = []
+
     class HostBinding(runtime.IOBinding):
         def bind_input(self, name, device_type, *rest):
+            self.session.shapes.add(rest[2])
             super().bind_input(name, "cpu", *rest)
 
         def bind_output(self, name, device_type, *rest):
@@ -47,13 +50,17 @@ def test_real_io_binding_reads_and_writes_the_pipelines_buffers(device, dots_onn
     class StreamSession(runtime.InferenceSession):
         def __init__(self, graph, options, providers, **rest):
             super().__init__(graph, options, ["CPUExecutionProvider"], **rest)
+            self.shapes = set()
+            sessions.append(self)
             self.stream = int(providers[0][1]["user_compute_stream"])
 
         def get_providers(self):
             return ["CUDAExecutionProvider"]
 
         def io_binding(self):
-            return HostBinding(self)
+            binding = HostBinding(self)
+            binding.session = self
+            return binding
 
         def run_with_iobinding(self, binding, options=None):
             run = super().run_with_iobinding
@@ -62,6 +69,9 @@ def test_real_io_binding_reads_and_writes_the_pipelines_buffers(device, dots_onn
     monkeypatch.setattr(runtime, "InferenceSession", StreamSession)
     with Detector(dots_onnx, "cuda", tile=128) as detector:
         assert_same(detector(image), expected)
+        assert len(detector(image[:64])) > 0  # in a second shape, which gets a session of its own
+    assert max(len(session.shapes) for session in sessions) == 1
+    assert len(set().union(*(session.shapes for session in sessions))) == 2
     assert len(expected) == 20
 
 

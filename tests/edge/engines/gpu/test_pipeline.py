@@ -4,9 +4,17 @@ import gc
 import numpy as np
 import pytest
 from emulated_gpu import EmulatedDevice, kernels
-from gpu_checks import BLANK, CHECKS, USUAL, WHOLE, FixedOutput, assert_decodes_alike, crowd
 
 from pestwatch.edge.core.errors import PestwatchError
+from pestwatch.edge.engines.gpu.checks import (
+    BLANK,
+    CHECKS,
+    USUAL,
+    WHOLE,
+    FixedOutput,
+    assert_decodes_alike,
+    crowd,
+)
 from pestwatch.edge.engines.gpu.job import Job
 from pestwatch.edge.engines.gpu.pipeline import MOST_SHAPES
 from pestwatch.edge.model.layout import Layout, letterbox

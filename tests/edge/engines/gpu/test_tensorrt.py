@@ -2,20 +2,29 @@ import inspect
 import json
 import logging
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 import tensorrt_stand_in
-from dots import card
-from gpu_checks import assert_same
+from dots import card, dot_model
+from rtsp import wait_until
 from tensorrt_stand_in import StandIn, real_bindings
 
 from pestwatch.edge import Detector, PestwatchError
-from pestwatch.edge.engines.gpu import plans
+from pestwatch.edge.app.simulation import SimulatedCard
+from pestwatch.edge.engines.base import BuildCancelledError
+from pestwatch.edge.engines.dequantize import in_half_precision
+from pestwatch.edge.engines.gpu import attempts, plans, tensorrt
 from pestwatch.edge.engines.gpu.builder import Profile
+from pestwatch.edge.engines.gpu.checks import assert_same
 from pestwatch.edge.engines.gpu.plans import CacheEntry
 from pestwatch.edge.engines.loading import load_model
+from pestwatch.edge.model.bundled import BUNDLED_VIDEO_MODEL
+from pestwatch.edge.model.description import BUNDLED_MODEL
 
 CORNERS = [(20, 30), (100, 64), (150, 9)]
 CARD = card(CORNERS, (192, 128))
@@ -115,6 +124,94 @@ def test_a_wrong_engine_is_refused_and_not_kept(trt, dots_onnx, tmp_path, spoil)
     with pytest.raises(PestwatchError, match="disagrees with the CPU"):
         count(dots_onnx)
     assert not cached_plans(tmp_path)
+
+
+def test_auto_goes_on_after_a_wrong_build_and_does_not_repeat_it(trt, dots_onnx, caplog):
+    trt.spoil = np.zeros_like
+    for _ in range(2):
+        with Detector(dots_onnx, **AS_IT_IS) as detector:
+            assert (len(detector(CARD)), detector.engine.name) == (3, "openvino")
+    assert len(trt.builds) == 1 and caplog.text.count("the GPU is not used (tensorrt: ") == 2
+    trt.spoil = lambda output: output
+    with pytest.raises(PestwatchError, match=r"disagrees with the CPU.*remembered"):
+        count(dots_onnx)
+    attempts.forget_failures()
+    assert count(dots_onnx) == 3
+
+
+def test_a_failure_is_forgotten_after_a_day(trt, monkeypatch):
+    with pytest.raises(PestwatchError), attempts.build_attempt({}):
+        raise PestwatchError("no memory")
+    monkeypatch.setattr(attempts, "REMEMBERED_SECONDS", 0)
+    with attempts.build_attempt({}):
+        assert not json.loads(CacheEntry("failure", {}).read()).get("reason")
+
+
+def test_a_build_that_keeps_ending_its_process_is_refused(trt):
+    unfinished = [attempts.build_attempt({}) for _ in range(attempts.MOST_CRASHES)]
+    for attempt in unfinished:
+        attempt.__enter__()
+    with pytest.raises(PestwatchError, match="ended 3 times"), attempts.build_attempt({}):
+        pass
+
+
+def test_the_real_builder_can_be_cancelled_and_that_is_no_failure(trt, dots_onnx, monkeypatch):
+    engine = Detector(dots_onnx, "tensorrt").engine
+    with monkeypatch.context() as patch:
+        patch.setattr(tensorrt, "build_plan", lambda *given: (engine.cancelled.set(), trt.build(*given)))
+        with pytest.raises(BuildCancelledError):
+            engine.prepare((192, 128))
+    assert count(dots_onnx) == 3 and len(trt.builds) == 1
+
+
+def test_a_second_comer_waits_for_the_build_and_can_be_cancelled(trt, dots_onnx, monkeypatch, caplog):
+    caplog.set_level(logging.INFO)
+    station, doctor, impatient = (Detector(dots_onnx, "tensorrt").engine for _ in range(3))
+    begun, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr(
+        tensorrt, "build_plan", lambda *given: (begun.set(), may_end.wait(60), trt.build(*given))[2]
+    )
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(station.prepare, (192, 128))
+        assert begun.wait(60)
+        second, third = (pool.submit(engine.prepare, (192, 128)) for engine in (doctor, impatient))
+        wait_until(lambda: caplog.text.count("Waiting for") == 2)
+        impatient.cancelled.set()
+        assert isinstance(third.exception(60), BuildCancelledError)
+        may_end.set()
+        assert (first.result(), second.result()) == (None, None)
+    assert doctor.is_ready((192, 128)) and len(trt.builds) == 1
+
+
+def test_a_tensorrt_that_cannot_start_cuda_names_the_driver(trt, dots_onnx):
+    def null_pointer(logger):
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    trt.Builder = null_pointer
+    with pytest.raises(PestwatchError, match="newer driver"):
+        count(dots_onnx)
+
+
+def test_a_model_that_crops_cards_needs_one_build(trt, tmp_path):
+    detector = Detector(dot_model(tmp_path / "cards.onnx", card_only=True), "tensorrt")
+    detector.engine.check_against_cpu = lambda *_: None  # at full size it is slow on the emulated GPU
+    for shape in ((192, 128), (1344, 960), (704, 1280)):
+        detector.engine.prepare(shape)
+    assert trt.builds == ["64x64 to 1344x1344"]
+
+
+@pytest.mark.parametrize("file", [BUNDLED_MODEL, BUNDLED_VIDEO_MODEL], ids=lambda file: file.stem)
+def test_int8_for_cpus_runs_in_fp16_with_the_same_insects(trt, file):
+    weights = onnx.load_from_string(in_half_precision(file)).graph.initializer
+    sizes = np.array([(np.prod(each.dims), each.data_type == onnx.TensorProto.FLOAT16) for each in weights])
+    assert np.average(sizes[:, 1], weights=sizes[:, 0]) > 0.95
+    simulated = SimulatedCard((448, 320), np.random.default_rng(0))
+    assert all(simulated.catch(100) for _ in range(5))
+    image = simulated.photograph()
+    model = load_model(file)
+    model = replace(model, manifest=replace(model.manifest, card_only=False))  # for a small build
+    gpu, cpu = (Detector(model, engine, **AS_IT_IS)(image) for engine in ("tensorrt", "onnxruntime"))
+    assert len(gpu) == len(cpu) == 5
 
 
 def test_many_sizes_share_one_flexible_engine(trt, dots_onnx):

@@ -1,19 +1,27 @@
-"""Checks of the kernels and the pipeline that hold on any device, real or emulated. They need no pytest."""
+"""Checks of the kernels and the pipeline against the CPU, on any device: for tests and `doctor --report`."""
 
+import copy
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from pestwatch.edge.engines.base import network_input
-from pestwatch.edge.engines.gpu.binding import Binding, input_shape
-from pestwatch.edge.engines.gpu.job import CAPACITY
-from pestwatch.edge.engines.gpu.pipeline import GpuEngine
-from pestwatch.edge.model.decode import OutputLayout, Selection, decode
-from pestwatch.edge.model.description import Model
-from pestwatch.edge.model.layout import Layout, inputs, letterbox, tiles
-from pestwatch.edge.model.manifest import Manifest
+from ...core.arrays import Floats, Size
+from ...core.detections import Detections
+from ...model.decode import OutputLayout, Selection, decode
+from ...model.description import Model
+from ...model.layout import Layout, inputs, letterbox, tiles
+from ...model.manifest import Manifest
+from ..base import network_input
+from .binding import Binding, input_shape
+from .device import Device, Resource
+from .job import CAPACITY
+from .pipeline import GpuEngine
 
 BLANK = np.zeros((32, 32, 3), np.uint8)
 WHOLE = Layout((32, 32), (32, 32), ((0, 0),))
@@ -25,17 +33,18 @@ class FixedOutput(GpuEngine):
 
     name = "fixed"
 
-    def __init__(self, device, output, classes=1, **description):
+    def __init__(self, device: Device, output: Floats, classes: int = 1, **description: Any) -> None:
         super().__init__(
             Model(Path("fixed"), Manifest(tuple(map(str, range(classes)))), **description), device
         )
-        self.output, self.bindings = np.ascontiguousarray(output), []
+        self.output = np.ascontiguousarray(output)
+        self.bindings: list[Binding] = []
 
-    def bind(self, shape, stream):
+    def bind(self, shape: Size, stream: Resource) -> Binding:
         self.bindings[:] = [_FixedBinding(self, shape, stream)]
         return self.bindings[0]
 
-    def last_input(self, shape):
+    def last_input(self, shape: Size) -> Floats:
         binding = self.bindings[0]
         seen = np.empty(input_shape(self.model, shape), self.model.input_type)
         with self.device.activated():
@@ -45,18 +54,18 @@ class FixedOutput(GpuEngine):
 
 
 class _FixedBinding(Binding):
-    def __init__(self, engine, shape, stream):
+    def __init__(self, engine: FixedOutput, shape: Size, stream: Resource) -> None:
         super().__init__(engine.device, stream)
         self.input = self.zeros(input_shape(engine.model, shape), engine.model.input_type)
         self.output_shape, self.output_type = (1, *engine.output.shape), engine.output.dtype
         self.output = self.zeros(self.output_shape, self.output_type)
         self.device.upload(self.output, engine.output, stream)
 
-    def enqueue(self):
+    def enqueue(self) -> None:
         pass
 
 
-def crowd(random, insects, boxes_each, classes=1, side=1300):
+def crowd(random: Generator, insects: int, boxes_each: int, classes: int = 1, side: int = 1300) -> Floats:
     """Raw output, a column a cell: several jittered boxes an insect, with many tied scores."""
     xywh = np.concatenate(
         [random.uniform(0, side, (insects, 2)), random.uniform(8, 30, (insects, 2))], axis=1
@@ -66,21 +75,21 @@ def crowd(random, insects, boxes_each, classes=1, side=1300):
     return random.permutation(np.concatenate([xywh, scores], axis=1)).T.astype(np.float32)
 
 
-def assert_same(found, expected):
+def assert_same(found: Detections, expected: Detections) -> None:
     np.testing.assert_array_equal(found.xyxy, expected.xyxy)
     np.testing.assert_array_equal(found.score, expected.score)
     np.testing.assert_array_equal(found.class_id, expected.class_id)
     assert found.truncated == expected.truncated
 
 
-def assert_decodes_alike(engine, selection):
+def assert_decodes_alike(engine: FixedOutput, selection: Selection) -> Detections:
     expected = decode(engine.output, engine.model.output_layout, selection)
     for _ in range(2):  # launched one by one, and then as a graph
         assert_same(engine.detect(BLANK, WHOLE, selection)[0], expected)
     return expected
 
 
-def check_inputs_are_the_cpus(device):
+def check_inputs_are_the_cpus(device: Device) -> None:
     random = np.random.default_rng(0)
     cases = [
         ((1920, 1080), letterbox((1920, 1080), (640, 640), 32)),
@@ -104,7 +113,7 @@ def check_inputs_are_the_cpus(device):
                 assert levels.max() < 1.2 and levels.mean() < 0.2, (input_type, layout, levels.max())
 
 
-def check_boxes_are_the_cpus(device):
+def check_boxes_are_the_cpus(device: Device) -> None:
     random = np.random.default_rng(1)
     for classes, kind in ((1, np.float32), (3, np.float32), (3, np.float16)):
         engine = FixedOutput(device, crowd(random, 40, 6, classes, side=200).astype(kind), classes)
@@ -114,7 +123,7 @@ def check_boxes_are_the_cpus(device):
         assert not len(assert_decodes_alike(engine, Selection((1.0,) * classes, 0.7)))
 
 
-def check_other_outputs_are_the_cpus(device):
+def check_other_outputs_are_the_cpus(device: Device) -> None:
     random = np.random.default_rng(2)
     engine = FixedOutput(device, crowd(random, 50, 4, 3).T, 2, output_layout=OutputLayout.OBJECTNESS)
     assert len(assert_decodes_alike(engine, Selection((0.25, 0.25), 0.45))) > 20
@@ -123,14 +132,14 @@ def check_other_outputs_are_the_cpus(device):
     assert assert_decodes_alike(engine, Selection((0.25, 0.25), 0.45)).truncated
 
 
-def check_broken_boxes_are_dropped(device):
+def check_broken_boxes_are_dropped(device: Device) -> None:
     cells = [[9, 9, 4, 4], [9, 9, 0, 4], [9, 9, -4, -4], [np.nan, 9, 4, 4], [30, 9, np.inf, 4]]
     for kind in (np.float32, np.float16):
         output = np.array([[*cell, 0.9] for cell in cells] + [[50, 50, 4, 4, np.nan]], kind).T
         assert len(assert_decodes_alike(FixedOutput(device, output), USUAL)) == 1
 
 
-def check_dense_cards_are_not_capped(device):
+def check_dense_cards_are_not_capped(device: Device) -> None:
     random = np.random.default_rng(3)
     assert (
         len(assert_decodes_alike(FixedOutput(device, crowd(random, 900, 9)), Selection((0.25,), 0.3))) > 800
@@ -140,7 +149,7 @@ def check_dense_cards_are_not_capped(device):
     assert len(assert_decodes_alike(FixedOutput(device, past_capacity), Selection((0.25,), 0.3))) > 3000
 
 
-def check_heaps_and_chains_are_suppressed_as_on_the_cpu(device):
+def check_heaps_and_chains_are_suppressed_as_on_the_cpu(device: Device) -> None:
     random = np.random.default_rng(5)
     for max_iou in (0.3, 0.7, 0.9):  # boxes have far more suppressors than the kernels list
         heaps = FixedOutput(device, crowd(random, 12, 300, side=80))
@@ -151,11 +160,12 @@ def check_heaps_and_chains_are_suppressed_as_on_the_cpu(device):
     assert len(assert_decodes_alike(engine, Selection((0.25,), 0.5))) == 100
 
 
-def check_lanes_keep_frames_apart(device):
+def check_lanes_keep_frames_apart(device: Device) -> None:
     engine = FixedOutput(device, crowd(np.random.default_rng(4), 30, 4))
     selections = [Selection((threshold,), 0.5) for threshold in np.linspace(0.1, 0.9, 24)]
 
-    def detect(number):  # frames grow and shapes change while the other lane is at work
+    def detect(number: int) -> Detections:
+        # Frames grow and shapes change while the other lane is at work.
         image = np.zeros((40 + 20 * number, 64, 3), np.uint8)
         layout = letterbox((64, len(image)), (32 + number // 8 * 32,) * 2)
         return engine.detect(image, layout, selections[number], overlapped=True)[0]
@@ -166,3 +176,12 @@ def check_lanes_keep_frames_apart(device):
 
 
 CHECKS = [check for name, check in list(vars().items()) if name.startswith("check_")]
+
+
+def device_checks(device: Device) -> Iterator[tuple[str, Callable[[], None]]]:
+    """Each check by name, with frames that are uploaded, and with frames that are read in place."""
+    for way, in_place in (("uploaded", False), ("read in place", True)):
+        twin = copy.copy(device)
+        twin.shares_host_memory = in_place
+        for check in CHECKS:
+            yield f"{check.__name__.removeprefix('check_').replace('_', ' ')} ({way})", partial(check, twin)
