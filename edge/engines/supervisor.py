@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from typing import TypeVar
 
 from ..core.arrays import Image, Size
 from ..core.backoff import Backoff
@@ -30,12 +31,14 @@ FAILURES_A_DAY = 3
 """With that many an engine is given up. Each hang costs frames, and leaves a thread behind."""
 
 FIRST_PAUSE_SECONDS = 2.0
+LONGEST_OPENING_SECONDS = 120.0
 LONGEST_BUILD_SECONDS = 3600.0
 SECONDS_BETWEEN_RESTARTS = 600.0
 _CANCELLING_SECONDS = 20.0  # a build stops only between its steps
 _DAY = 86400
 
 _log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 def supervised(name: str, faults: Faults) -> Callable[[Model], Supervisor]:
@@ -135,20 +138,17 @@ class Supervisor(Engine):
                 self._report()
 
     def _note_standby_answer(self, shape: Size, gpu: _Turn | None, failure: str) -> None:
-        traffic = self._traffic
-        with traffic.changed:
+        with self._traffic.changed:
             self._wanted[shape] = None
             if gpu and not gpu.failure:
                 gpu.failure = failure
                 self._report(f"{gpu.engine.name}: {failure}")
-            elif traffic.builder is self and time.monotonic() - traffic.build_started > LONGEST_BUILD_SECONDS:
-                self._report("the GPU, whose build does not end; restart the station")
-            traffic.changed.notify_all()
+            self._traffic.changed.notify_all()
 
     def _keep(self, engine: Engine | None) -> None:
         """Gives each GPU engine its turns, until none is left."""
         backoff, failures = Backoff(FIRST_PAUSE_SECONDS, 300), list[tuple[str, float]]()
-        while engine := engine or self._lineup.open_next():
+        while engine := engine or self._watched(self._lineup.open_next, LONGEST_OPENING_SECONDS):
             engine.cancelled = self.cancelled
             with closing(_Turn(engine)) as gpu:
                 self._serve(gpu)
@@ -171,10 +171,22 @@ class Supervisor(Engine):
             self._report(self._setback)
         while shape := self._next_shape(gpu):
             try:
-                gpu.engine.prepare(shape)
+                self._watched(partial(gpu.engine.prepare, shape), LONGEST_BUILD_SECONDS)
             except Exception as error:
                 self._note_failed_build(gpu, shape, describe(error))
         self._gpu = None
+
+    def _watched(self, work: Callable[[], T], seconds: float) -> T:
+        """No frame waits for it, so if it hangs, that only has to be said."""
+        overdue = threading.Timer(
+            seconds, self._report, ["the GPU, which does not answer; restart the station"]
+        )
+        overdue.daemon = True
+        overdue.start()
+        try:
+            return work()
+        finally:
+            overdue.cancel()
 
     def _next_shape(self, gpu: _Turn) -> Size | None:
         """It returns a shape once this supervisor has the GPU to itself."""
@@ -193,8 +205,7 @@ class Supervisor(Engine):
                 if is_over:
                     return None
                 if self._wanted and traffic.builder in (None, self):
-                    traffic.builder, traffic.build_started = self, time.monotonic()
-                    self._leader.building = True
+                    traffic.builder, self._leader.building = self, True
                     if not traffic.calls:
                         return next(iter(self._wanted))
                 traffic.changed.wait()
@@ -238,7 +249,6 @@ class _Traffic:
         self.changed = threading.Condition()
         self.calls = 0
         self.builder: Supervisor | None = None
-        self.build_started = 0.0
 
 
 class _Turn:
