@@ -125,6 +125,8 @@ class Health(FromStation):
     ok: bool
     uptime_seconds: _Amount
     engine: str
+    engine_building: bool = False
+    engine_note: str | None = None
     temperature_c: float | None
     disk_free_bytes: _Natural
     store_bytes: _Natural

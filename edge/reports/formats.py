@@ -1,26 +1,62 @@
-"""A tally as a table and as CSV."""
+"""A tally as a table to read, and as CSV or a workbook."""
 
-import io
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from datetime import datetime, tzinfo
+from typing import Any
 
 import numpy as np
 
-from ..output.spreadsheet import SpreadsheetWriter
-from ..store.alerts import standing_alerts
+from ..store.records import Statement
 from ..store.review import CardTotal
 from ..store.store import Store
-from .tally import Series, Tally
+from .counts import Counts, together
+from .periods import local_time
+from .sheets import Sheet, csv_chunks, workbook
+from .summary import Summary, alerts_in, summary, treatments_in
+from .tally import Series, Tally, or_none
+
+TRUNCATED_NOTE = "+ is a truncated count: the model reached its cap on boxes, so there may have been more."
+UNITS = {"trap": "catches a trap-day", "visits": "visits a day watched", "present": "mean number in view"}
+
+_TREATMENT_NAMES = {"spray": "Spray", "release": "Release", "lure": "Lure changed", "note": "Note"}
+
+
+def count_sheet(tally: Tally) -> Sheet:
+    return Sheet(tally.columns, (row.values() for row in tally.rows()))
 
 
 def csv_text(tally: Tally) -> str:
     """The rows of `Tally.rows`. Save it with `newline=""` and in CSV_ENCODING."""
-    text = io.StringIO(newline="")
-    writer = SpreadsheetWriter(text)
-    writer.write(tally.columns)
-    for row in tally.rows():
-        writer.write(row.values())
-    return text.getvalue()
+    return "".join(csv_chunks(count_sheet(tally)))
+
+
+def workbook_bytes(store: Store, tally: Tally) -> bytes:
+    """An .xlsx file: the tally's rows, traps by weeks, the alerts and the treatments."""
+    sheets, zone = {"Counts": count_sheet(tally)}, tally.zone
+    if tally.what == "insects" and (found := summary(store, tally)):
+        weeks = [f"{datetime.fromtimestamp(start, zone):%Y-%m-%d}" for start in found.overview.starts]
+        sheets["By weeks"] = Sheet(("class", "source", "unit", "threshold", *weeks), _weekly_rows(found))
+    sheets["Alerts"] = Sheet(
+        ("time", "ended", "source", "kind", "message"),
+        (
+            (
+                local_time(each.time, zone),
+                each.ended and local_time(each.ended, zone),
+                each.source,
+                each.kind,
+                each.message,
+            )
+            for each in alerts_in(store, tally)
+        ),
+    )
+    sheets["Treatments"] = Sheet(
+        ("time", "source", "kind", "text"),
+        (
+            (local_time(each.at or 0, zone), each.source, each.kind, each.text)
+            for each in treatments_in(store, tally)
+        ),
+    )
+    return workbook(sheets)
 
 
 def period_name(tally: Tally, period: int) -> str:
@@ -32,6 +68,15 @@ def series_name(series: Series) -> str:
     return " ".join(
         part for part in (series.label, series.place and f"at {series.place}", series.direction) if part
     )
+
+
+def total_text(counts: Counts) -> str:
+    return f"{np.nansum(counts.count):.0f}" + "+" * bool(counts.truncated.any())
+
+
+def treatment_name(treatment: Statement) -> str:
+    """Such as "Spray: neem oil"."""
+    return ": ".join(filter(None, (_TREATMENT_NAMES[treatment.kind], treatment.text)))
 
 
 def shown_series(tally: Tally) -> dict[str, list[Series]]:
@@ -54,31 +99,29 @@ def observed_span(series: Series) -> range:
 
 def table(tally: Tally, of_source: list[Series]) -> list[list[str]]:
     """One source's periods under a row of headings, with a column for each class and a row for each gap."""
-    first = of_source[0]
-    counts = np.array([series.count for series in of_source])
+    first, total = of_source[0], together(of_source, "")
+    counts = np.array([series.count for series in of_source]).round(2)
     extras = {"observed hours": first.observed_hours.round(2 if first.observed_hours.max() > 0.1 else 4)}
     if first.mode == "trap":
-        extras["per trap-day"] = sum(series.per_day for series in of_source).round(1)  # type: ignore[union-attr]
-    dwells = np.array([series.dwell_seconds for series in of_source])
-    if not np.isnan(dwells).all():
-        weights = np.where(np.isnan(dwells), 0, counts).sum(axis=0)
-        extras["mean dwell s"] = (
-            np.nansum(dwells * counts, axis=0) / np.where(weights, weights, np.nan)
-        ).round(1)
-    for heading, name in (("of unknown date", "undated"), ("doubtful time", "doubtful")):
-        if (values := np.sum([getattr(series, name) for series in of_source], axis=0)).any():
+        extras["per trap-day"] = total.per_day.round(1)
+    if not np.isnan(total.dwell_seconds).all():
+        extras["mean dwell s"] = total.dwell_seconds.round(1)
+    for heading, values in (("of unknown date", total.undated), ("doubtful time", total.doubtful)):
+        if values.any():
             extras[heading] = values
     rows = [[tally.by, *map(series_name, of_source), *extras]]
     for period in observed_span(first):
         if not np.isnan(counts[0, period]):
-            values = (*counts[:, period].round(2), *(column[period] for column in extras.values()))
-            rows.append([period_name(tally, period), *map(_number, values)])
-        elif rows[-1][1] != "gap":
+            cells = [_number(count) + "+" * bool(first.truncated[period]) for count in counts[:, period]]
+            rows.append(
+                [period_name(tally, period), *cells, *(_number(each[period]) for each in extras.values())]
+            )
+        elif len(rows) == 1 or rows[-1][1] != "gap":
             rows.append([period_name(tally, period), *["gap"] * len(of_source), *[""] * len(extras)])
         else:
             rows[-1][0] = f"{rows[-1][0].partition(' to ')[0]} to {period_name(tally, period)}"
     if first.mode != "present":
-        rows.append(["total", *map(_number, np.nansum(counts, axis=1)), *[""] * len(extras)])
+        rows.append(["total", *map(total_text, of_source), *[""] * len(extras)])
     return rows
 
 
@@ -86,23 +129,31 @@ def card_table(tally: Tally, cards: Iterable[CardTotal]) -> list[list[str]]:
     rows = [["card from", "first photo", "total", "of unknown date", "covered"]]
     for card, total, undated in cards:
         covered = f"{card.coverage:.0%}{', nearly full' if card.saturated else ''}"
-        rows.append([moment(tally, card.time), card.label, str(total), str(undated), covered])
+        rows.append(
+            [
+                moment(card.time if card.hung is None else card.hung, tally.zone),
+                card.label,
+                str(total),
+                str(undated),
+                covered,
+            ]
+        )
     return rows
 
 
-def alerts_in(store: Store, tally: Tally) -> list[tuple[str, str]]:
-    """The time and message of each alert on the tally's sources and days, and of every fault."""
-    sources = {series.source for series in tally.series}
-    return [
-        (moment(tally, alert.time), alert.message)
-        for alert in standing_alerts(store)
-        if alert.kind == "fault"
-        or (alert.source in sources and tally.starts[0] <= alert.time < tally.ends[-1])
-    ]
+def moment(time: float, zone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(time, zone):%Y-%m-%d %H:%M}"
 
 
-def moment(tally: Tally, time: float) -> str:
-    return f"{datetime.fromtimestamp(time, tally.zone):%Y-%m-%d %H:%M}"
+def _weekly_rows(found: Summary) -> Iterator[list[Any]]:
+    for pest, mode, rows in found.tables:
+        for weeks, limit in rows:
+            values = or_none((weeks.count if mode == "present" else weeks.per_day).round(2))
+            cells = [
+                f"{value:g}+" if value is not None and truncated else value
+                for value, truncated in zip(values, weeks.truncated, strict=True)
+            ]
+            yield [pest, weeks.source, UNITS[mode], limit, *cells]
 
 
 def _number(value: float) -> str:

@@ -51,6 +51,8 @@ class Standing:
     readings: list[Reading]
     """At `last_seen`, the highest share of its limit first."""
     card: CardTotal | None
+    full: bool
+    """The card is, and the user has not said that it has been changed."""
     doubtful_looks: int
     """Those of the last week whose time is unsure, and those dated in the future."""
     weeks: list[Counts]
@@ -85,7 +87,7 @@ class Standing:
             return "overdue" if self.overdue else "unrated"
         if self.share >= 1:
             return "over"
-        if self.card and self.card.card.saturated:
+        if self.full:
             return "full"
         if self.share >= NEAR:
             return "near"
@@ -166,11 +168,12 @@ def _standing(
     if card:
         _, totals, undated = zip(("", 0, 0), *figures.catches_on(card, latest), strict=True)
         total = CardTotal(card, sum(totals), sum(undated))
+    full = bool(card and card.saturated and not figures.card_changed_after(last_seen or card.time))
     return Standing(
         source.source, source.mode, json.loads(source.classes), last_seen, usual, stale and is_trap, stale,
         _rates(this_week, source.mode), _rates(last_week, source.mode),
         sorted(found, key=lambda reading: -reading.share), total,
-        figures.doubtful_looks(now - WEEK, latest), weeks,
+        full, figures.doubtful_looks(now - WEEK, latest), weeks,
     )  # fmt: skip
 
 

@@ -1,119 +1,139 @@
-"""A report as one HTML file that needs nothing else: no script, and no request."""
+"""A report as one HTML file that needs nothing else: no script, and no request.
+
+Its front is what a grower prints. Each source's chart and figures follow, on the screen only.
+"""
 
 import base64
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from html import escape
 from importlib.resources import files
 
 import numpy as np
 
+from ..store.records import Statement
 from ..store.review import CardTotal, card_totals, gallery
 from ..store.store import Store
-from .formats import (
-    alerts_in,
-    card_table,
-    moment,
-    observed_span,
-    period_name,
-    series_name,
-    shown_series,
-    table,
-)
+from .chart import Chart, Limit, colour
+from .formats import TRUNCATED_NOTE, UNITS, card_table, moment, series_name, shown_series, table, total_text
+from .front_page import day, front_page, listed, treatment_lines
+from .overview import Standing
+from .rates import spread_per_day
+from .summary import Summary, alerts_in, concerns, summary, treatments_in
 from .tally import Series, Tally
 
 _CROPS = 120
-_COLOURS = ("#1b7f5c", "#d9730d", "#3b6fd4", "#b5379a", "#8a6d1b", "#0f9bb0", "#c73a3a", "#6b54c7")
-_WIDTH, _HEIGHT, _AXIS = 900, 200, 44
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_WHAT = {"trap": "New catches", "visits": "Visits", "present": "Mean number in view"}
+_CHARTED = {"trap": UNITS["trap"], "visits": "visits", "present": UNITS["present"]}
 
 
-def html_page(store: Store, tally: Tally) -> str:
-    cards = card_totals(store)
-    sections = [_section(store, tally, series, cards) for series in shown_series(tally).values()]
+def html_page(store: Store, tally: Tally, site: str | None = None, crops: bool = False) -> str:
+    """`site` is the heading: by default, the station's name."""
+    title = escape(
+        site or store.note("name") or ("All stations" if store.note("collector") else "Pest report")
+    )
+    alerts, treatments = alerts_in(store, tally), treatments_in(store, tally)
+    every_alert = listed(
+        "Every alert",
+        [f"<b>{moment(each.time, tally.zone)}</b> {escape(each.message)}" for each in alerts[::-1]],
+    )
+    if found := summary(store, tally):
+        last = max(min(found.end - 1, time.time()), found.start)
+        dates = f"{day(found.start, tally.zone)} to {day(last, tally.zone)}"
+        details = "".join(_sections(store, tally, found, treatments))
+        body = f'<p class="note">{dates}, in {escape(str(tally.zone))} time</p>'
+        if tally.what == "insects":
+            lists = every_alert + listed("Every treatment", treatment_lines(treatments, tally.zone))
+            body += f'{front_page(found, alerts, treatments)}<div class="screen">{details}{lists}</div>'
+        else:
+            body += details
+        body += "".join(_appendix(store, tally, source) for source in shown_series(tally)) if crops else ""
+    else:
+        body = f"<p>Nothing has been observed in this time.</p>{every_alert}"
     style = files(__package__).joinpath("page.css").read_text("utf-8")
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>pestwatch report</title><style>{style}</style></head>
-<body><h1>pestwatch report</h1><p class="note">By {tally.by}, in {escape(str(tally.zone))} time.</p>
-{_alerts(store, tally)}{"".join(sections) or "<p>Nothing has been observed in this time.</p>"}
-</body></html>
+<title>{title} - pestwatch report</title><style>{style}</style></head>
+<body><h1>{title}</h1>{body}</body></html>
 """
 
 
-def _alerts(store: Store, tally: Tally) -> str:
-    items = "".join(f"<li><b>{time}</b> {escape(message)}</li>" for time, message in alerts_in(store, tally))
-    return items and f'<section class="alerts"><h2>Alerts</h2><ul>{items}</ul></section>'
+def _sections(store: Store, tally: Tally, found: Summary, treatments: Sequence[Statement]) -> Iterator[str]:
+    """Traps share their axes, so that they compare."""
+    by_source, cards = shown_series(tally), card_totals(store)
+    rates = dict(zip(map(id, tally.series), spread_per_day(store, tally), strict=True))
+    first, last = tally.starts.searchsorted([found.start, found.end]).tolist()
+    names = sorted({series_name(one).casefold() for series in by_source.values() for one in series})
+    standings = {each.source: each for each in found.overview.standings if tally.what == "insects"}
+    charts = []
+    for source, series in by_source.items():
+        limit = None
+        if source in standings and series[0].mode != "visits":
+            series, limit = _with_limit(series, standings[source])
+        heights = np.nan_to_num([rates[id(one)] if one.mode == "trap" else one.count for one in series])
+        colours = [colour(names.index(series_name(one).casefold())) for one in series]
+        own_treatments = [each for each in treatments if concerns(each, source)]
+        charts.append(Chart(tally, series, colours, heights, range(first, last), limit, own_treatments))
+    highest_trap = max((chart.highest for chart in charts if chart.series[0].mode == "trap"), default=0)
+    for chart in charts:
+        source, mode = chart.series[0].source, chart.series[0].mode
+        drawn = chart.svg(highest_trap if mode == "trap" else chart.highest)
+        yield _section(chart, drawn, [total for total in cards if total.card.source == source])
 
 
-def _section(store: Store, tally: Tally, series: list[Series], cards: list[CardTotal]) -> str:
-    source, own_cards = series[0].source, [total for total in cards if total.card.source == series[0].source]
+def _with_limit(series: list[Series], standing: Standing) -> tuple[list[Series], Limit | None]:
+    """A class that has a threshold goes to the foot of the stack, where its line can be read."""
+    for one in series:
+        if value := standing.daily_limit(one.label):
+            return [one, *(other for other in series if other is not one)], Limit(one.label, value)
+    return series, Limit("all insects", value) if (value := standing.daily_limit()) else None
+
+
+def _section(chart: Chart, drawn: str, cards: list[CardTotal]) -> str:
+    tally, series, first = chart.tally, chart.series, chart.series[0]
     keys = "".join(
-        f'<li><i style="background:{_colour(index)}"></i>{escape(series_name(one))}'
-        + ("" if one.mode == "present" else f" <b>{np.nansum(one.count):.0f}</b>")
+        f'<li><i style="background:{fill}"></i>{escape(series_name(one))}'
+        + f" <b>{total_text(one)}</b>" * (one.mode != "present")
         + "</li>"
-        for index, one in enumerate(series)
+        for one, fill in zip(series, chart.colours, strict=True)
     )
-    if any(one.undated.any() for one in series):
-        keys += '<li><i class="undated"></i>paler: of unknown date</li>'
-    crops = "".join(_crops(store, tally, source))
-    return f"""<section><h2>{escape(source)}</h2><p class="note">{_WHAT[series[0].mode]}</p>
-<ul class="key">{keys}<li><i class="gap"></i>not observed</li></ul>{_chart(tally, series)}
-{"<h3>Cards</h3>" + _table(card_table(tally, own_cards)) if own_cards else ""}
-<details><summary>The figures</summary>{_table(table(tally, series))}</details>
-{crops and f'<h3>The latest</h3><div class="crops">{crops}</div>'}</section>"""
+    keys += f'<li><i class="gap"></i>{"no photo" if first.mode == "trap" else "not observed"}</li>'
+    keys += f'<li><i class="limit"></i>threshold, {escape(chart.limit.label)}</li>' if chart.limit else ""
+    keys += "<li>&#9660; treatment</li>" * bool(chart.treatments)
+    notes = [TRUNCATED_NOTE] * bool(first.truncated.any())
+    for kind, field in (("unknown", "undated"), ("doubtful", "doubtful")):
+        if first.mode == "trap" and (number := sum(getattr(one, field).sum() for one in series)):
+            notes.append(f"Of {kind} date, and so in no rate: {number:.0f}.")
+    unit = {"zones": "entries", "lines": "crossings"}.get(tally.what) if first.mode == "visits" else None
+    return f"""<section>
+<h2>{escape(first.source)} <small>{unit or _CHARTED[first.mode]}, by {tally.by}</small></h2>
+<ul class="legend">{keys}</ul><div class="wide latest">{drawn}</div><p class="note">{" ".join(notes)}</p>
+{f"<details><summary>The cards</summary>{_table(card_table(tally, cards))}</details>" if cards else ""}
+<details><summary>The figures</summary>{_table(table(tally, series))}</details></section>"""
 
 
-def _chart(tally: Tally, series: list[Series]) -> str:
-    span = observed_span(series[0])
-    highest = max(float(np.nansum([one.count for one in series], axis=0).max()), 1)
-    power = 10 ** np.floor(np.log10(highest))
-    top = next(power * step for step in (1, 2, 4, 6, 8, 10) if power * step >= highest)
-    slot = (_WIDTH - _AXIS) / len(span)
-    width = min(0.8 * slot, 60) if slot > 3 else slot
-    shapes = []
-    for value in (0, top / 2, top):
-        y = _HEIGHT * (1 - value / top)
-        shapes.append(f'<path class="rule" d="M{_AXIS} {y:.1f}H{_WIDTH}"/>')
-        shapes.append(f'<text x="{_AXIS - 8}" y="{y + 4:.1f}" text-anchor="end">{value:g}</text>')
-    for column, period in enumerate(span):
-        x, y, name = _AXIS + column * slot, float(_HEIGHT), period_name(tally, period)
-        if column % -(-len(span) // 5) == 0 and x + slot / 2 < _WIDTH - 60:
-            shapes.append(
-                f'<text x="{max(x + slot / 2, 70):.1f}" y="{_HEIGHT + 20}" text-anchor="middle">{name}</text>'
-            )
-        if np.isnan(series[0].count[period]):
-            shapes.append(f'<rect class="gap" x="{x:.2f}" width="{slot:.2f}" height="{_HEIGHT}"/>')
-            continue
-        for index, one in enumerate(series):
-            for amount, kind in (
-                (one.count[period] - one.undated[period], ""),
-                (one.undated[period], "undated"),
-            ):
-                if amount > 0:
-                    y -= (height := _HEIGHT * amount / top)
-                    shapes.append(
-                        f'<rect class="{kind}" fill="{_colour(index)}" x="{x + (slot - width) / 2:.2f}" '
-                        f'y="{y:.1f}" width="{width:.2f}" height="{height:.1f}">'
-                        f"<title>{name}: {amount:g} {escape(series_name(one))}</title></rect>"
-                    )
-    box = f"0 -10 {_WIDTH} {_HEIGHT + 40}"
-    return f'<svg viewBox="{box}" role="img" aria-label="Counts by {tally.by}">{"".join(shapes)}</svg>'
-
-
-def _crops(store: Store, tally: Tally, source: str) -> Iterator[str]:
-    for event, label, verdict in gallery(store, source, None, tally.starts[0], tally.ends[-1], limit=_CROPS):
+def _appendix(store: Store, tally: Tally, source: str) -> str:
+    figures = []
+    for sighting in gallery(store, source, None, tally.starts[0], tally.ends[-1], limit=_CROPS):
         with suppress(FileNotFoundError):  # pruned
+            event = sighting.event
             jpeg = base64.b64encode(store.pictures.path("crops", event.id).read_bytes()).decode()
-            when = "date unknown" if event.undated else moment(tally, event.time)
-            if verdict != "rejected":
-                yield (
-                    f'<figure><img alt="{escape(label)}" src="data:image/jpeg;base64,{jpeg}">'
-                    f"<figcaption><b>{escape(label)}</b><br>{when}</figcaption></figure>"
+            when, name = (
+                "date unknown" if event.undated else moment(event.time, tally.zone),
+                escape(event.name),
+            )
+            if event.verdict != "rejected":
+                figures.append(
+                    f'<figure><img alt="{name}" src="data:image/jpeg;base64,{jpeg}">'
+                    f"<figcaption><b>{name}</b><br>{when}</figcaption></figure>"
                 )
+    heading = f"<h2>{escape(source)} <small>the latest insects</small></h2>"
+    return f'<section class="appendix">{heading}<div class="crops">{"".join(figures)}</div></section>' * bool(
+        figures
+    )
 
 
 def _table(rows: list[list[str]]) -> str:
@@ -122,7 +142,3 @@ def _table(rows: list[list[str]]) -> str:
         for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
     )
     return f'<div class="wide"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
-
-
-def _colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]

@@ -209,6 +209,11 @@ class SourceFigures:
             ORDER BY time DESC LIMIT 1)"""
         return next(iter(select(self._database, Card, latest, self._name, time)), None)
 
+    def card_changed_after(self, time: float) -> bool:
+        """Whether the user has said so."""
+        sql = "SELECT 1 FROM statements WHERE source = ? AND kind = 'card changed' AND at > ? AND NOT undone"
+        return bool(self._rows(sql, self._name, time))
+
     def catches_on(self, card: Card, until: float) -> list[tuple[str, int, int]]:
         """Each class, with its total by that time, and how many of those are undated."""
         sql = f"""

@@ -151,7 +151,7 @@ def test_names_stay_text_in_csv_and_html(tmp_path):
     run(tmp_path / "store", tmp_path / "trap", camera={"name": name})
     with Store(tmp_path / "store") as store:
         review.correct(store, store.records(Event)[0].id, "relabelled", label)
-        text, page = csv_text(tally(store)), html_page(store, tally(store))
+        text, page = csv_text(tally(store)), html_page(store, tally(store), name, crops=True)
     read, expected = list(csv.DictReader(io.StringIO(text))), rows(tmp_path / "store")
     assert [(row["source"], row["class"], int(row["count"])) for row in read] == [
         (f"'{name}", row["class"], row["count"]) for row in expected
