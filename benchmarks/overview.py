@@ -15,20 +15,19 @@ import numpy as np
 
 from ..edge.reports.overview import overview
 from ..edge.reports.periods import DAY
-from ..edge.reports.thresholds import Threshold
 from ..edge.store.records import Card, Event, Look, Record, Source, table_of
 from ..edge.store.store import Store
 
 _NOW = 1.79e9
 _CATCHES_A_DAY = {"whitefly": 5, "thrips": 2.5, "aphid": 1.5, "leafminer": 0.7, "hoverfly": 0.3}
-_THRESHOLDS = (Threshold(label="whitefly", per_day=6, window="7d"), Threshold(count=20))  # type: ignore[arg-type]
+_THRESHOLDS = [{"class": "whitefly", "per_day": 6, "window": "7d"}, {"count": 20}]
 
 
 def fill(store: Store, traps: int, years: float, photos_a_day: int) -> None:
     """Each trap has a fresh card every week."""
     random, wait = np.random.default_rng(0), DAY / photos_a_day
     store.set_note("timezone", "Europe/Madrid")
-    store.set_note("thresholds", [threshold.model_dump(mode="json") for threshold in _THRESHOLDS])
+    store.set_note("thresholds", _THRESHOLDS)
     names = [f"trap {number}" for number in range(traps)]
     _add(store, [Source(store.new_id(), name, "trap", json.dumps(list(_CATCHES_A_DAY))) for name in names])
     means = np.array(list(_CATCHES_A_DAY.values())) / photos_a_day

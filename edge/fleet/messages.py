@@ -4,6 +4,7 @@ A station of version 1 sends no session and no marks.
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -26,7 +27,7 @@ _RANGES = {
     "coverage": (0, 100),
 }
 _ANY_RANGE = -(2**63), 2**63 - 1
-_JSON_FIELDS = {
+_JSON_FIELDS: dict[str, TypeAdapter[Any]] = {
     "classes": TypeAdapter(Annotated[list[str], Field(max_length=10_000)]),
     "box": TypeAdapter(tuple[_Amount, _Amount, _Amount, _Amount]),
     "counts": TypeAdapter(list[tuple[str, str, _Amount]]),
@@ -67,7 +68,7 @@ class Resend(_Message):
 
     after: _Natural
     """The revision for a station of version 1 to go back to."""
-    held: list[tuple[_Natural, _Integer]] = []
+    held: Sequence[tuple[_Natural, _Integer]] = ()
     """How far the collector has each history that may be the station's."""
 
 

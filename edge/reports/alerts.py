@@ -101,9 +101,8 @@ def _next_step(
     window = 0 if threshold.window == "card" else threshold.window
     if last and (at <= last.time or (is_revision and (last.ended is None or last.ended >= at - window))):
         if reading.over:  # the same insects as before
-            yield last._replace(
-                ended=None, withdrawn=False, **({"time": at, "message": message} if last.withdrawn else {})
-            )
+            moved = last._replace(time=at, message=message) if last.withdrawn else last
+            yield moved._replace(ended=None, withdrawn=False)
         return
     if last and last.ended is None:
         yield last._replace(ended=at)

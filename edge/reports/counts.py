@@ -79,9 +79,9 @@ def counts_of(figures: SourceFigures, what: What, starts: Floats, ends: Floats) 
     per_day = ratio(count - undated, days * rated * (source.mode != "present"))
     mean_dwell = ratio(dwell, ended)
     return [
-        Counts(source.source, source.mode, *subject, count[row], undated[row], doubtful[row],
+        Counts(source.source, source.mode, label, place, direction, count[row], undated[row], doubtful[row],
                effort.truncated, days, per_day[row], mean_dwell[row])
-        for row, subject in enumerate(subjects)
+        for row, (label, place, direction) in enumerate(subjects)
     ]  # fmt: skip
 
 

@@ -57,7 +57,8 @@ def observed_seconds(figures: SourceFigures, starts: Floats, ends: Floats) -> Fl
     spans = np.vstack([waits[length <= _SPREAD_UP_TO], figures.efforts(starts[0], ends[-1])[:, :2]])
     seconds = time_within(_without_overlap(spans), starts, ends).round(2)
     seconds += sum_within(waits[:, 1], length * (length > _SPREAD_UP_TO), starts, ends)
-    return np.minimum(seconds, ends - starts)
+    within: Floats = np.minimum(seconds, ends - starts)
+    return within
 
 
 def _touched(spans: Floats, starts: Floats, ends: Floats) -> Mask:
@@ -69,7 +70,7 @@ def _unbroken_waits(looks: Floats, blind_times: Floats) -> Floats:
     """The spans between successive looks at each card, but for outages. A look is a time and a card."""
     time, card = looks[np.lexsort(looks.T)].T
     same = (card[1:] == card[:-1]) & (card[1:] > 0) & (time[1:] > time[:-1])
-    waits = np.column_stack([time[:-1], time[1:]])[same]
+    waits: Floats = np.column_stack([time[:-1], time[1:]])[same]
     if not len(waits):
         return waits
     length = waits[:, 1] - waits[:, 0]
