@@ -9,6 +9,7 @@ from rtsp import free_port
 
 from pestwatch.edge.app import doctor_report
 from pestwatch.edge.app.doctor import Finding, camera_findings, jetson_findings
+from pestwatch.edge.capture.address import redact
 from pestwatch.edge.core import machine
 from pestwatch.edge.engines.gpu import checks
 
@@ -42,7 +43,7 @@ def test_each_problem_has_its_remedy(pestwatch, tmp_path):
     assert done.returncode == 1 and "s3cret" not in done.stdout + done.stderr
     assert (found["gpu"]["text"], found["power mode"]["text"]) == ("RTX 4060, driver 580.1", "15W")
     problems = {subject: each["text"] for subject, each in found.items() if each["state"] == "problem"}
-    assert problems.keys() == {"cache", "engine tensorrt", "engine cuda", camera.replace("s3cret", "***")}
+    assert problems.keys() == {"cache", "engine tensorrt", "engine cuda", redact(camera)}
     assert all("; " in text for text in problems.values())
 
 

@@ -133,7 +133,13 @@ def check_other_outputs_are_the_cpus(device: Device) -> None:
 
 
 def check_broken_boxes_are_dropped(device: Device) -> None:
-    cells = [[9, 9, 4, 4], [9, 9, 0, 4], [9, 9, -4, -4], [np.nan, 9, 4, 4], [30, 9, np.inf, 4]]
+    cells: list[list[float]] = [
+        [9, 9, 4, 4],
+        [9, 9, 0, 4],
+        [9, 9, -4, -4],
+        [np.nan, 9, 4, 4],
+        [30, 9, np.inf, 4],
+    ]
     for kind in (np.float32, np.float16):
         output = np.array([[*cell, 0.9] for cell in cells] + [[50, 50, 4, 4, np.nan]], kind).T
         assert len(assert_decodes_alike(FixedOutput(device, output), USUAL)) == 1
