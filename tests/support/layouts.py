@@ -5,7 +5,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 
-def fixed_output_model(path, *outputs, shape=(1, 3, 64, 64), dtype=np.float32, **metadata):
+def fixed_output_model(path, *outputs, shape=(1, 3, 64, 64), dtype=np.float32, declared=None, **metadata):
+    """`declared` is the output's shape as the file gives it, with None for a symbolic side."""
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     nodes = [
         helper.make_node("Cast", ["images"], ["floats"], to=TensorProto.FLOAT),
@@ -19,7 +20,7 @@ def fixed_output_model(path, *outputs, shape=(1, 3, 64, 64), dtype=np.float32, *
         "fixed",
         [helper.make_tensor_value_info("images", kind, shape)],
         [
-            helper.make_tensor_value_info(f"output{n}", TensorProto.FLOAT, np.shape(v))
+            helper.make_tensor_value_info(f"output{n}", TensorProto.FLOAT, declared or np.shape(v))
             for n, v in enumerate(outputs)
         ],
         [numpy_helper.from_array(np.array(1e-20, np.float32), "tiny"), *values],

@@ -40,17 +40,13 @@ def test_tiled_f1_is_at_least_sahis(shared, peer_onnx):
     assert ours >= share_matched([sahi_boxes(sahi, photo, 0.5) for photo in photos], truth, 0.5) > 0.4
 
 
-@pytest.mark.parametrize(
-    ("design", "settings"),
-    [("yolo11n", {"nms": True, "conf": 0.01}), ("yolo26n", {"nms": False}), ("yolov8n", {"dynamic": True})],
-)
-def test_real_exports_of_each_layout(tmp_path, peer_onnx, design, settings):
+def test_a_real_yolo26_export(tmp_path, peer_onnx):
     import torch
     from ultralytics import YOLO
 
     torch.manual_seed(0)
     image = np.random.default_rng(0).integers(0, 255, (128, 128, 3), np.uint8)
-    peer = YOLO(f"{design}.yaml")
+    peer = YOLO("yolo26n.yaml")
     for module in peer.model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):  # untrained, every cell would give the same score
             module.momentum = 1
@@ -59,7 +55,7 @@ def test_real_exports_of_each_layout(tmp_path, peer_onnx, design, settings):
             module.bias.data.fill_(-4.5)
     peer.model.train()(torch.from_numpy(np.stack([image, image[::-1]])).flip(3).permute(0, 3, 1, 2) / 255)
     peer.save(tmp_path / "m.pt")
-    exported = YOLO(tmp_path / "m.pt").export(format="onnx", imgsz=128, simplify=False, **settings)
+    exported = YOLO(tmp_path / "m.pt").export(format="onnx", imgsz=128, simplify=False, nms=False)
     theirs = YOLO(exported, task="detect").predict(image, conf=0.02, imgsz=128, verbose=False)[0].boxes
     assert len(theirs) > 0
     assert share_matched([Detector(exported, conf=0.02)(image).xyxy], [theirs.xyxy.numpy()], 0.95) >= 0.98

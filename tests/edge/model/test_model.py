@@ -1,9 +1,12 @@
 import numpy as np
+import onnx
 import pytest
 from layouts import fixed_output_model
 
 from pestwatch.edge import Detector, PestwatchError
+from pestwatch.edge.engines.loading import load_model
 from pestwatch.edge.model.manifest import Manifest
+from pestwatch.export.convert import convert
 
 IMAGE = np.full((128, 128, 3), 114, np.uint8)
 NAMES = {0: "aphid", 1: "thrips"}
@@ -16,6 +19,7 @@ def padded(rows, length):
 RAW = [[20, 30, 10, 20, 0.1, 0.9], [21, 30, 10, 20, 0.1, 0.8], [50, 50, 8, 8, 0.2, 0.1]]
 V5 = [[20, 30, 10, 20, 0.95, 0.1, 0.95], [21, 30, 10, 20, 0.9, 0.1, 0.9], [50, 50, 8, 8, 0.3, 0.7, 0.1]]
 FINAL = [[15, 20, 25, 40, 0.9, 1], [46, 46, 54, 54, 0.2, 0]]
+QUERIES = [[20 / 64, 30 / 64, 10 / 64, 20 / 64, 0.9, 1], [0.8, 0.8, 0.1, 0.1, 0.2, 0]]
 LAYOUTS = {
     "v8": (padded(RAW, 84).transpose(0, 2, 1), {"task": "detect"}),
     "v8, dynamic": (padded(RAW, 84).transpose(0, 2, 1), {"shape": ("b", 3, "h", "w"), "imgsz": [64, 64]}),
@@ -24,6 +28,15 @@ LAYOUTS = {
     "v5": (padded(V5, 252), {"stride": 32}),
     "nms": (padded(FINAL, 300), {"args": {"nms": True}}),
     "end to end": (padded(FINAL, 84), {"end2end": True}),
+    "nms, symbolic": (padded(FINAL, 300), {"args": {"nms": True}, "end2end": False, "declared": [None] * 3}),
+    "end to end, symbolic": (padded(FINAL, 300), {"end2end": True, "declared": [None, 300, None]}),
+    "v10, from before `end2end`": (
+        padded(FINAL, 300),
+        {"description": "Ultralytics YOLOv10n model", "declared": [None] * 3},
+    ),
+    "v8, symbolic": (padded(RAW, 84).transpose(0, 2, 1), {"end2end": False, "declared": [None] * 3}),
+    "someone's own head": (padded(RAW, 84).transpose(0, 2, 1), {"head": "DyHead"}),
+    "RT-DETR": (padded(QUERIES, 300), {"head": "RTDETRDecoder", "end2end": False}),
 }
 
 
@@ -36,6 +49,43 @@ def test_every_layout_gives_the_same_insect(tmp_path, layout, engine):
     np.testing.assert_allclose(found.xyxy, [[30, 40, 50, 80]])
     assert found.counts(detector.classes) == {"aphid": 0, "thrips": 1}
     assert not found.truncated
+
+
+@pytest.mark.parametrize(
+    ("row", "metadata"),
+    [
+        ([0.25, 0.5, 0.1, 0.2, 0.9, 0], {"head": "RTDETRDecoder"}),
+        (
+            [0.25, 0.5, 0.1, 0.2, 0.9, 0],
+            {"head": "RTDETRDecoder", "shape": ("b", 3, "h", "w"), "imgsz": [64, 64]},
+        ),
+        ([0.25, 0.5, 0.1, 0.2, 0.9], {"description": "Ultralytics rtdetr-l model trained on flies.yaml"}),
+    ],
+)
+def test_rt_detr_sees_the_photo_stretched_and_so_does_our_export_of_it(tmp_path, row, metadata):
+    file = fixed_output_model(tmp_path / "m.onnx", padded([row], 300), names={0: "fly"}, **metadata)
+    onnx.save(convert(onnx.load(file), load_model(file)), tmp_path / "ours.onnx")
+    for each in (file, tmp_path / "ours.onnx"):
+        found = Detector(each)(np.full((100, 400, 3), 114, np.uint8))
+        np.testing.assert_allclose(found.xyxy, [[80, 40, 120, 60]], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "metadata", "cause"),
+    [
+        ((1, 300, 6), {"names": NAMES, "head": "DFINEDecoder"}, "the head DFINEDecoder"),
+        ((1, 300, 6), {"names": NAMES, "description": "Ultralytics rtdetr-l model"}, "does not fit"),
+        ((1, 300, 6), {"names": NAMES, "end2end": False}, "does not fit"),
+        ((1, 300, 7), {"names": NAMES, "end2end": True}, "does not fit"),
+        ((1, 300, 84), {"shape": (1, 3, 320, 320)}, "does not fit"),  # a DETR that says nothing of itself
+        ((1, 2100, 85), {"shape": (1, 3, 320, 320)}, "does not fit"),  # YOLOX: offsets from cells
+        ((1, 300, 6), {"names": NAMES, "declared": [None] * 3}, "export it with a fixed size"),
+        ((1, 6, 84), {"pestwatch": Manifest(("a", "b"), output="rings").to_json()}, "unknown output layout"),
+    ],
+)
+def test_an_unknown_output_is_refused_and_never_counted(tmp_path, shape, metadata, cause):
+    with pytest.raises(PestwatchError, match=cause):
+        Detector(fixed_output_model(tmp_path / "m.onnx", np.zeros(shape), **metadata))(IMAGE)
 
 
 def test_a_one_class_v5_is_not_taken_for_an_nms_export(tmp_path):
