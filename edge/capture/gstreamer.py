@@ -1,20 +1,16 @@
 """A Jetson's CSI cameras and hardware decoder, through GStreamer.
 
-GStreamer runs as a process of its own: PyPI's OpenCV lacks it, and a crash in a driver then ends only
-one connection. It never sees a camera's address, so no password shows in a list of processes.
+GStreamer runs as a process of its own, since PyPI's OpenCV lacks it. It never sees a camera's address, so
+no password shows in a list of processes.
 """
 
-import os
 import platform
 import re
 import shutil
-import signal
-import socket
 import subprocess
-import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, Any
@@ -24,12 +20,12 @@ import numpy as np
 
 from ..core.arrays import Size
 from ..core.errors import PestwatchError
+from .decoding import picture_of
+from .frame import Picture
+from .process import NoPictureError, Running, launched, output_of
 
 PARSERS = {"h264": "h264parse", "hevc": "h265parse"}
 """By FFmpeg's name for the codec."""
-
-_CSI_ADDRESS = re.compile(r"(\d{1,2})/?(?:\?(\d{2,5})x(\d{2,5})(?:@(\d{1,3}))?)?")
-_STOP_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -40,10 +36,6 @@ class Elements:
 
 
 ELEMENTS = Elements()
-
-
-class NoPictureError(PestwatchError):
-    """The pipeline ended, or fell silent."""
 
 
 def has_element(name: str) -> bool:
@@ -62,22 +54,24 @@ def is_unpadded(size: Size) -> bool:
     return min(size) > 0 and size[0] % 8 == 0 and size[1] % 2 == 0
 
 
-def csi_pipeline(address: str) -> tuple[str, Size]:
-    """For what follows `csi://`: `0`, `0?3280x2464` or `0?3280x2464@21`."""
-    found = _CSI_ADDRESS.fullmatch(address)
-    if not found or not is_unpadded(size := (int(found[2] or 1920), int(found[3] or 1080))):
-        raise PestwatchError(
-            f"csi://{address} is no CSI camera; give csi://0, or with a sensor's mode csi://0?3280x2464@21"
-        )
-    fps = found[4] or (10 if found[2] else 30)  # a sensor's largest modes are slow
-    camera = ELEMENTS.camera.format(number=int(found[1]))
-    return f"{camera},width={size[0]},height={size[1]},framerate={fps}/1", size
+def largest_mode(number: int, timeout_seconds: float) -> tuple[Size, int]:
+    """Its size and its frames a second. The camera lists its modes as it starts."""
+    source, link, caps = ELEMENTS.camera.format(number=number).partition("!")
+    pipeline = f"{source} num-buffers=1 {link}{caps} ! fakesink"
+    listing = output_of([_launcher(), *pipeline.split()], timeout_seconds)
+    if not (modes := [tuple(map(int, mode)) for mode in re.findall(r"(\d+) x (\d+) FR = (\d+)", listing)]):
+        raise NoPictureError(f"GStreamer finds no camera {number}")
+    width, height, fps = max(modes, key=lambda mode: mode[0] * mode[1])
+    return (width - width % 8, height - height % 2), max(fps, 1)
 
 
-def camera_frames(pipeline: str, size: Size, timeout_seconds: float) -> Generator[Any, None, None]:
-    """PyAV's frames, from one connection to a camera."""
-    with _launched(pipeline, size, timeout_seconds) as (_, frames):
-        yield from frames
+def camera_pictures(
+    number: int, size: Size, fps: int, timeout_seconds: float
+) -> Generator[Picture, None, None]:
+    """One connection to a camera."""
+    pipeline = f"{ELEMENTS.camera.format(number=number)},width={size[0]},height={size[1]},framerate={fps}/1"
+    with _launched(pipeline, size, timeout_seconds) as running:
+        yield from map(picture_of, _frames(running, size))
 
 
 def decoded_frames(
@@ -85,14 +79,13 @@ def decoded_frames(
 ) -> Generator[Any, None, None]:
     """PyAV's frames, from the hardware decoder. An error in getting the packets is raised here."""
     pipeline = f"fdsrc blocksize=65536 ! {PARSERS[codec.name]} ! {ELEMENTS.decoder}"
+    size = codec.width, codec.height
     with ThreadPoolExecutor(1, "feed decoder") as pool:
         try:
             # The packets' own time-out comes first, and names the cause better.
-            with _launched(pipeline, (codec.width, codec.height), 1.2 * timeout_seconds) as (intake, frames):
-                feeding = pool.submit(_feed, packets, intake)
-                for frame in frames:
-                    frame.colorspace, frame.color_range = codec.colorspace, codec.color_range
-                    yield frame
+            with _launched(pipeline, size, 1.2 * timeout_seconds) as running:
+                feeding = pool.submit(_feed, packets, running.intake)
+                yield from _frames(running, size)
         except NoPictureError:
             if feeding.result():
                 raise
@@ -110,43 +103,24 @@ def _feed(packets: Iterable[bytes], intake: IO[bytes]) -> bool:
     return False
 
 
-@contextmanager
-def _launched(pipeline: str, size: Size, timeout_seconds: float) -> Iterator[tuple[IO[bytes], Iterator[Any]]]:
-    """The pipeline's standard input, and its frames."""
+def _launcher() -> str:
     if not (launch := shutil.which("gst-launch-1.0")):
         raise PestwatchError("GStreamer is missing; run: apt install gstreamer1.0-tools")
-    ours, theirs = socket.socketpair()  # unlike a pipe, it can time out
-    ours.settimeout(timeout_seconds)
-    # Not to standard output, where NVIDIA's elements print.
+    return launch
+
+
+def _launched(pipeline: str, size: Size, timeout_seconds: float) -> AbstractContextManager[Running]:
     planes = "video/x-raw,format=I420,width={},height={}".format(*size)
-    ending = f"{ELEMENTS.converter} ! {planes} ! fdsink sync=false fd={theirs.fileno()}"
-    with ours, tempfile.TemporaryFile() as log:
-        with theirs:
-            process = subprocess.Popen(
-                [launch, "--quiet", *f"{pipeline} ! {ending}".split()],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # so that Ctrl-C is no outage
-            )
-        assert process.stdin
-        try:
-            yield process.stdin, _frames(ours, size, lambda: os.pread(log.fileno(), 4096, 0))
-        finally:
-            with suppress(OSError):
-                ours.shutdown(socket.SHUT_RDWR)
-            process.send_signal(signal.SIGINT)  # killed outright, it would leave the camera's daemon stuck
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_STOP_SECONDS)
-            process.kill()
-            process.wait()
+    # Not to standard output, where NVIDIA's elements print.
+    words = f"{pipeline} ! {ELEMENTS.converter} ! {planes} ! fdsink sync=false".split()
+    return launched(lambda target: [_launcher(), "--quiet", *words, f"fd={target}"], timeout_seconds)
 
 
-def _frames(link: socket.socket, size: Size, read_log: Callable[[], bytes]) -> Iterator[Any]:
+def _frames(running: Running, size: Size) -> Iterator[Any]:
     shape = size[1] * 3 // 2, size[0]
-    with suppress(TimeoutError), link.makefile("rb") as stream:
+    with suppress(TimeoutError), running.pictures.makefile("rb") as stream:
         while stream.readinto((planes := np.empty(shape, np.uint8)).data) == planes.nbytes:
+            # nvvidconv gives BT.601 in limited range whatever the stream's colours, as an untagged frame is.
             yield av.VideoFrame.from_ndarray(planes, "yuv420p")
-    said = read_log().decode(errors="replace").strip().partition("\n")[0]
-    raise NoPictureError(f"GStreamer gives no picture ({said or 'it is silent'})")
+    said = running.complaints() or ["it is silent"]
+    raise NoPictureError(f"GStreamer gives no picture ({said[0]})")

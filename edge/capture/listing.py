@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import PestwatchError
-from .address import redact
+from .address import redact, source_name
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"}
@@ -82,9 +82,9 @@ def list_files(pattern: str) -> list[Path]:
         wanted = [file for file in files if _LITTER_FOLDERS.isdisjoint(file.parts)]
         found = sorted(_without_raw_twins(wanted), key=natural_key)
     else:
-        raise PestwatchError(f"{redact(pattern)}: no such file or folder; check the path")
+        raise PestwatchError(f"{redact(source_name(pattern))}: no such file or folder; check the path")
     if not found:
-        raise PestwatchError(f"{redact(pattern)} holds no photos or videos; check the path")
+        raise PestwatchError(f"{redact(source_name(pattern))} holds no photos or videos; check the path")
     return found
 
 

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
+from ..core.backoff import Backoff
 from ..core.errors import PestwatchError, first_line
 from .address import redact
 from .frame import Frame, Gap, Picture
 
 TIMEOUT_SECONDS = 10.0
-_FIRST_RETRY_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 15.0
 
 Connect = Callable[[], Generator[Picture, None, None]]
@@ -81,7 +81,7 @@ class LiveSource:
             self._reader.join(1.0)  # a blocked read ends only with its time-out
 
     def _keep_connected(self) -> None:
-        index, retry_seconds = 0, _FIRST_RETRY_SECONDS
+        index, backoff = 0, Backoff(longest_seconds=_LONGEST_RETRY_SECONDS)
         while not self._closed.is_set():
             first_index, cause = index, "the stream ended"
             try:
@@ -94,7 +94,8 @@ class LiveSource:
                             self.dropped += self._newest is not None
                             self._newest = Frame(self.name, index, self._clock(), picture, live=True)
                             self._changed.notify_all()
-                        index, retry_seconds = index + 1, _FIRST_RETRY_SECONDS
+                        index += 1
+                        backoff.reset()
                 if index == first_index + 1:  # an address that serves one snapshot a request is polled
                     cause = ""
             except Exception as error:  # whatever went wrong, the camera is tried again
@@ -103,8 +104,7 @@ class LiveSource:
                 with self._changed:
                     self._gap, self._index_at_gap, self._last_cause = self._outage(cause), index, cause
                     self._changed.notify_all()
-            self._closed.wait(retry_seconds)
-            retry_seconds = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
+            self._closed.wait(backoff.next_pause())
 
     def _outage(self, cause: str) -> Gap:
         return Gap(self.name, f"camera {self.name}: {redact(cause)}", live=True)

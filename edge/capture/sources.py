@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ..core.errors import PestwatchError
-from .address import redact
+from .address import source_name
 from .camera import camera_pictures
 from .frame import Frame, Gap
 from .listing import is_video, list_files
@@ -46,23 +46,24 @@ class FileSource:
                         return
                     yield frame
             except PestwatchError as error:
-                yield Gap(redact(str(file)), str(error))
+                yield Gap(source_name(str(file)), str(error))
 
     def close(self) -> None:
         """Ends the iteration; any thread may call it."""
         self._closed = True
 
-    def _frames(self, file: Path | str) -> Iterator[Frame]:
+    def _frames(self, file: Path | str) -> Iterator[Frame | Gap]:
         if isinstance(file, Path) and not is_video(file):
             return iter([photo_frame(file, self._zone, self._orders)])
-        from . import video  # PyAV loads only for video
+        from . import network, video  # PyAV loads only for video
 
         if isinstance(file, str):
-            return video.remote_video_frames(file, TIMEOUT_SECONDS, time.time())
+            return network.recording_frames(file, TIMEOUT_SECONDS, time.time())
         return video.video_frames(file, self._zone, self._orders)
 
 
-Source = FileSource | LiveSource
+FrameSource = FileSource | LiveSource
+Source = FrameSource
 
 
 def open_source(
@@ -70,27 +71,29 @@ def open_source(
     zone: tzinfo | None = None,
     timeout_seconds: float = TIMEOUT_SECONDS,
     clock: Callable[[], float] = time.time,
-) -> Source:
+    full_resolution: bool = False,
+) -> FrameSource:
     """A photo, folder, glob, video, camera number or device, or a stream's address.
 
     Times that files record with no offset are in `zone`, or else local. `clock` stamps live frames.
+    With `full_resolution`, a USB or CSI camera gives its largest picture, and not its nearest to 1080p.
     """
-    scheme, is_address, rest = text.partition("://")
+    scheme, is_address, _ = text.partition("://")
     if is_address:
-        name, scheme = redact(text), scheme.lower()
+        name, scheme = source_name(text), scheme.lower()
         if scheme not in _STREAM_SCHEMES:
             raise PestwatchError(f"{name}: unknown kind of address; use rtsp://, http:// or csi://")
-        from . import gstreamer, video
+        from . import csi, network
 
         if scheme == "csi":
-            connect = partial(video.csi_pictures, *gstreamer.csi_pipeline(rest), timeout_seconds)
-            return LiveSource(name, connect, timeout_seconds, clock)
-        url = f"{scheme}://{rest}"
-        if scheme.startswith("http") and video.is_recording(url, timeout_seconds):
-            return FileSource(name, [url])
-        return LiveSource(name, partial(video.stream_pictures, url, timeout_seconds), timeout_seconds, clock)
+            connect = partial(csi.CsiCamera.at(text, full_resolution).pictures, timeout_seconds)
+        elif scheme.startswith("http") and network.is_recording(text, timeout_seconds):
+            return FileSource(name, [text])
+        else:
+            connect = partial(network.stream_pictures, text, timeout_seconds)
+        return LiveSource(name, connect, timeout_seconds, clock)
     is_number = text.isdecimal() and len(text) < 3 and not os.path.exists(text)
     if is_number or text.startswith(("/dev/video", "/dev/v4l/")):
-        connect = partial(camera_pictures, int(text) if is_number else text)
+        connect = partial(camera_pictures, int(text) if is_number else text, full_resolution)
         return LiveSource(text, connect, timeout_seconds, clock)
     return FileSource(text, list_files(text), zone)

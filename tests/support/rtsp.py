@@ -41,8 +41,9 @@ def program(name):
 class RtspCamera:
     """Plays an H.264 file in a loop at its own rate. It can be stopped and started on the same address."""
 
-    def __init__(self, video, folder, user="any", password=""):
+    def __init__(self, video, folder, user="any", password="", transport="tcp"):
         self.video, self.port, self.processes = video, free_port(), []
+        self.transport, rtp_port = transport, free_port() & ~1  # RTP's port is even
         self.url = f"rtsp://127.0.0.1:{self.port}/camera"
         self.settings = Path(folder) / f"mediamtx-{self.port}.yml"
         self.log = self.settings.with_suffix(".log")
@@ -50,7 +51,9 @@ class RtspCamera:
             "logDestinations": ["file"],
             "logFile": str(self.log),
             "rtspAddress": f"127.0.0.1:{self.port}",
-            "rtspTransports": ["tcp"],
+            "rtspTransports": [transport],
+            "rtpAddress": f"127.0.0.1:{rtp_port}",
+            "rtcpAddress": f"127.0.0.1:{rtp_port + 1}",
             **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
             "authInternalUsers": [
                 {"user": "any", "permissions": [{"action": "publish"}]},
@@ -64,8 +67,18 @@ class RtspCamera:
         self.log.write_text("")
         self._spawn(program("mediamtx"), self.settings)
         wait_until(lambda: is_listening(self.port))
-        feed = ["-re", "-stream_loop", "-1", "-i", self.video, "-c", "copy"]
-        self._spawn(program("ffmpeg"), "-v", "quiet", *feed, "-rtsp_transport", "tcp", "-f", "rtsp", self.url)
+        feed = [
+            "-re",
+            "-stream_loop",
+            "-1",
+            "-i",
+            self.video,
+            "-c",
+            "copy",
+            "-rtsp_transport",
+            self.transport,
+        ]
+        self._spawn(program("ffmpeg"), "-v", "quiet", *feed, "-f", "rtsp", self.url)
         wait_until(lambda: "is publishing" in self.log.read_text())
         return self
 

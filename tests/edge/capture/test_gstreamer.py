@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
+import av
 import psutil
 import pytest
 from dots import card
@@ -13,10 +14,14 @@ from videos import write_video
 
 from pestwatch.edge import Detector, Gap, PestwatchError
 from pestwatch.edge.capture import gstreamer
+from pestwatch.edge.capture.decoding import picture_of
+from pestwatch.edge.capture.process import output_of
 from pestwatch.edge.capture.sources import open_source
 
 SOFTWARE = gstreamer.Elements(
-    "videotestsrc is-live=true pattern={number} ! video/x-raw,format=NV12", "avdec_h264", "videoconvert"
+    "videotestsrc is-live=true pattern={number} ! video/x-raw,format=NV12",
+    "avdec_h264",
+    "videoconvert ! video/x-raw,colorimetry=bt601 ! identity",
 )
 
 
@@ -53,6 +58,30 @@ def test_a_csi_camera_gives_its_mode_and_colours(elements):
     wait_until(lambda: not pipelines())
 
 
+def test_a_trap_gets_the_largest_mode_that_the_sensor_lists(elements, monkeypatch):
+    modes = ["1920 x 1080 FR = 29,999999", "2596 x 1944 FR = 7,000000", "2600 x 1000 FR = 60,000000"]
+    listing = "".join(f"GST_ARGUS: {mode} fps Duration = 1 ;\n" for mode in modes)
+    monkeypatch.setattr(gstreamer, "output_of", lambda *asked: output_of(*asked) and listing)
+    with closing(open_source("csi://0", full_resolution=True)) as source:
+        assert next(iter(source)).size == (2592, 1944)
+        assert "framerate=7/1" in " ".join(pipelines()[0].cmdline())
+    wait_until(lambda: not pipelines())
+
+
+def test_a_full_range_stream_has_the_same_colours_from_either_decoder(elements, clip, tmp_path):
+    tags = ["-vf", "scale=out_color_matrix=bt709:out_range=pc", "-colorspace", "bt709", "-color_range", "pc"]
+    tagged = tmp_path / "tagged.h264"
+    subprocess.run(
+        [program("ffmpeg"), "-v", "error", "-i", clip, *tags, "-frames:v", "3", tagged], check=True
+    )
+    with av.open(tagged) as container:
+        codec = container.streams.video[0].codec_context
+        with closing(gstreamer.decoded_frames(codec, [tagged.read_bytes()], 10)) as frames:
+            image = picture_of(next(frames)).render((640, 480))
+    on_the_cpu = next(iter(open_source(str(tagged)))).image
+    assert image.mean(axis=(0, 1)) == pytest.approx(on_the_cpu.mean(axis=(0, 1)), abs=3)
+
+
 def test_a_crashed_pipeline_is_a_gap_and_starts_again(elements):
     with closing(open_source("csi://0")) as source:
         items = iter(source)
@@ -65,7 +94,7 @@ def test_a_crashed_pipeline_is_a_gap_and_starts_again(elements):
 def test_a_silent_camera_times_out(elements):
     elements(camera="videotestsrc is-live=true ! valve drop=true ! video/x-raw")
     with pytest.raises(PestwatchError, match="it is silent"):
-        next(gstreamer.camera_frames(*gstreamer.csi_pipeline("0"), 0.5))
+        next(gstreamer.camera_pictures(0, (1920, 1080), 30, 0.5))
     assert not pipelines()
 
 
