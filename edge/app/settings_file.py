@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 
 from ..core.errors import PestwatchError
 from .settings import Settings
+from .yaml_text import QUOTE_IT, YamlText
 
 _LARGEST_BYTES = 256_000
 _MOST_VALUES = 100_000
@@ -25,16 +26,10 @@ def load_settings(path: Path) -> Settings:
         content = file.read(_LARGEST_BYTES + 1)
     if len(content) > _LARGEST_BYTES:
         raise PestwatchError(f"{path} is over {_LARGEST_BYTES // 1000} kB; give a station's YAML file")
-    reader = _Reader(path)
+    text = YamlText(path, content)
+    reader = _Reader(text)
     try:
-        node = yaml.compose(content, yaml.SafeLoader)
-        fields = reader.read(node, ()) if node else {}
-    except yaml.MarkedYAMLError as error:  # its full text quotes the line, which may hold a password
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "indent with spaces" if "'\\t'" in str(error.problem) else "check its indents and quotes"
-        raise PestwatchError(f"{path}, line {line}: {error.problem}; {hint}") from None
-    except yaml.YAMLError:
-        raise PestwatchError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        fields = reader.read(node, ()) if (node := text.compose()) else {}
     except RecursionError:
         raise PestwatchError(f"{path} is nested too deeply; give a station's YAML file") from None
     try:
@@ -58,7 +53,11 @@ def explain(error: ValidationError) -> tuple[_Place, str]:
     problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if first["type"] == "extra_forbidden":
         keys = [field.alias or name for name, field in section.model_fields.items()]
-        problem = f"unknown key; {_hint(str(place[-1]), keys)}"
+        key = str(place[-1])
+        problem = f"unknown key; {_hint(key, keys)}"
+        # In {password: ab,cd} and {password:abcd}, YAML finds keys with no value.
+        if first["input"] is None and not (key.isidentifier() and get_close_matches(key, keys)):
+            return place, f"a key has no value; write `key: value`, and {QUOTE_IT}"
     elif first["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", first["ctx"]["expected"])
         problem = f"unknown value {first['input']!r}; {_hint(str(first['input']), choices)}"
@@ -73,19 +72,21 @@ def explain(error: ValidationError) -> tuple[_Place, str]:
 class _Reader:
     """Reads each value as text, for its field to interpret: YAML makes False of `off`, and 8 of 010."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, text: YamlText) -> None:
         self.lines: dict[_Place, int] = {(): 1}
-        self._path = path
+        self._text = text
 
     def read(self, node: yaml.Node, place: _Place) -> Any:
         self.lines.setdefault(place, node.start_mark.line + 1)
         if len(self.lines) > _MOST_VALUES:
-            raise PestwatchError(f"{self._path} has over {_MOST_VALUES} values; give a station's YAML file")
+            raise self._error(node, f"it has over {_MOST_VALUES} values; give a station's YAML file")
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
-        return _VARIABLE.sub(lambda found: self._variable(found[1], node), node.value)
+        assert isinstance(node, yaml.ScalarNode)
+        text = self._text.as_typed(node) if node.style or _may_be_secret(place) else node.value
+        return _VARIABLE.sub(lambda found: self._variable(found[1], node), text)
 
     def _mapping(self, node: yaml.MappingNode, place: _Place) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
@@ -95,12 +96,12 @@ class _Reader:
             if (*place, name) in self.lines:
                 raise self._error(key, f"{name} is given twice; keep one")
             self.lines[(*place, name)] = key.start_mark.line + 1
+            if name != "source" and _may_be_secret((*place, name)) and self._text.runs_into_comment(value):
+                raise self._error(value, f"{name}: {QUOTE_IT}, or begin a comment with '# '")
             if name == "<<" and isinstance(value, yaml.MappingNode):
                 inherited = self.read(value, (*place, name))
-            elif value.tag.endswith(
-                ":null"
-            ):  # a key with nothing after it keeps its default, but is still checked
-                own[name] = None
+            elif value.tag.endswith(":null"):
+                own[name] = None  # a key with nothing after it keeps its default, but is still checked
             else:
                 own[name] = self.read(value, (*place, name))
         known = _known_part((*place, "?"), True)[1].model_fields
@@ -114,7 +115,7 @@ class _Reader:
         return os.environ[name]
 
     def _error(self, node: yaml.Node, problem: str) -> PestwatchError:
-        return PestwatchError(f"{self._path}, line {node.start_mark.line + 1}: {problem}")
+        return self._text.error(node.start_mark.line, problem)
 
 
 def _known_part(place: _Place, ends_in_key: bool) -> tuple[_Place, type[BaseModel]]:
@@ -133,6 +134,13 @@ def _known_part(place: _Place, ends_in_key: bool) -> tuple[_Place, type[BaseMode
             inner = next(_sections_in(fields[part].annotation), None) if part in fields else None
         kept.append(part)
     return tuple(kept), section
+
+
+def _may_be_secret(place: _Place) -> bool:
+    known, section = _known_part(place, False)
+    key = next((part for part in reversed(known) if isinstance(part, str)), "")
+    field = section.model_fields.get(key) if known == place else None
+    return bool(field and (SecretStr.__name__ in str(field.annotation) or key == "source"))
 
 
 def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -104,10 +104,8 @@ def _safe_parts(address: Address) -> str:
     scheme, credentials, host, tail = address
     # With an @ on either side of a slash, what looks like the host may be a piece of a secret.
     is_in_doubt = "@" in tail or bool(re.search(r"[/?#].*=|:\d+[/?]", credentials))
-    names_a_host = scheme.startswith(("rtsp", "http", "mqtt")) and _HOST.fullmatch(
-        host
-    )  # others put keys there
-    if not names_a_host or (is_in_doubt and not re.fullmatch(_IP + _PORT, host)):
+    is_in_doubt |= not scheme.startswith(("rtsp", "http", "mqtt"))  # chat services put keys in a host's place
+    if not re.fullmatch(_IP + _PORT if is_in_doubt else _HOST, host):
         return f"{scheme}***"
     safe = found[0] if (found := _SAFE_TAIL.match(tail)) else ""
     hidden = f"{tail[len(safe)]}***" if safe != tail else ""

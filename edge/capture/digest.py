@@ -21,7 +21,7 @@ def sha_challenge(address: Address, timeout_seconds: float) -> dict[str, str] | 
     with suppress(OSError, ValueError, IndexError, HTTPException):
         for offer in _offers(address, timeout_seconds) if address.credentials else ():
             kind, _, rest = offer.partition(" ")
-            fields = parse_keqv_list(parse_http_list(rest)) if kind.lower() == "digest" else {}  # type: ignore[arg-type]
+            fields = parse_keqv_list(parse_http_list(rest)) if kind.lower() == "digest" else {}
             if "nonce" in fields and _hash_name(fields):
                 return fields
     return None

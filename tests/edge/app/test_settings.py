@@ -110,6 +110,50 @@ def test_a_mistake_is_named_with_its_place(load, right, wrong, message):
     )
 
 
+MQTT = "cameras: [{source: '0'}]\nmqtt:\n  broker: mqtts://127.0.0.1\n  username: me\n  password: %s\n"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "*XQZ",
+        "!XQZ",
+        "!!XQZ",
+        "!X!QZ",
+        "&XQZ",
+        "&XQ Z",
+        "! XQZ",
+        "#XQZ",
+        "XQ #Z",
+        "@XQZ",
+        "|XQZ",
+        "%XQZ",
+        "{XQZ}",
+        "[XQZ]",
+        "XQ: Z",
+    ],
+)
+def test_a_password_that_yaml_would_change_is_refused_unseen_and_works_in_quotes(load, typed):
+    with pytest.raises(PestwatchError, match="line 5") as raised:
+        load(MQTT % typed)
+    assert not set("XQZ") & set(str(raised.value).partition("line 5")[2])
+    assert load(MQTT % f"'{typed}'  #mine").mqtt.password.get_secret_value() == typed
+
+
+@pytest.mark.parametrize("section", ["{token:XQZXQZXQZ}", "{token: abcdefgh,XQZ}"])
+def test_a_piece_of_a_password_is_not_echoed_as_a_key(load, section):
+    with pytest.raises(PestwatchError, match="line 19: a key has no value") as raised:
+        load(f"{STATION}dashboard: {section}")
+    assert "XQZ" not in str(raised.value)
+
+
+def test_no_break_spaces_are_spaces_but_in_quotes_paths_and_passwords(load):
+    assert load(STATION.replace(" ", "\xa0").replace("\n", "\xa0\n")) == load(STATION)
+    settings = load((MQTT % "a\xa0b  # mine").replace("'0'", "9\u202fPM.mp4, name: 'N\xa01'"))
+    assert settings.mqtt.password.get_secret_value() == "a\xa0b"
+    assert settings.cameras[0].source.endswith("9\u202fPM.mp4") and settings.cameras[0].name == "N\xa01"
+
+
 def test_hours_may_span_midnight_and_follow_the_sites_clock():
     camera, june = Camera(source="0", hours="20:30-06:00"), 1_780_272_000  # midnight UTC, 02:00 in Madrid
     works = [camera.works_at(june + 3600 * hour, time_zone("Europe/Madrid")) for hour in range(24)]

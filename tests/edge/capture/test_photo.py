@@ -227,3 +227,22 @@ assert photo_frame(pathlib.Path({str(tmp_path / "large.png")!r})).size == (14_00
 assert PIL.Image.MAX_IMAGE_PIXELS == limit and "Decompression" not in str(warnings.filters)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_heic_and_avif_are_upright_and_have_their_times(tmp_path):
+    """Both hold RGB, to be turned to the right. pi-heif cannot write, so pillow-heif made the HEIC."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2026:07:01 12:00:00"
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.OffsetTimeOriginal] = "+02:00"
+    (tmp_path / "a.avif").write_bytes(saved(RGB, "AVIF", exif=exif.tobytes()))
+    (tmp_path / "b.HEIC").write_bytes(heic := Path(__file__).with_name("turned.heic").read_bytes())
+    (tmp_path / "c misnamed.jpg").write_bytes(heic)
+    frames = list(open_source(str(tmp_path)))
+    assert [(frame.time, frame.time_origin, frame.size) for frame in frames] == [
+        (1_782_900_000, "exif", (40, 100))
+    ] * 3
+    for frame in frames:
+        assert_close(frame.image, np.rot90(BGR, -1))
+    with pytest.raises(PestwatchError, match="cannot be read"):
+        frame_from_bytes(heic[:-40]).picture.render((9, 9))
