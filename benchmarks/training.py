@@ -27,7 +27,7 @@ from ..edge.core.machine import usable_cores
 from ..models.data.dataset import load_dataset
 from ..models.evaluation.report import evaluate
 from ..models.torch_engine import open_detector
-from ..models.training.devices import join_team
+from ..models.training.process_group import join_group
 from ..models.training.recipe import load_recipe
 from ..models.training.trainer import Trainer
 
@@ -48,8 +48,8 @@ def train_pestwatch(job: Job, out: Path, mixed_precision: bool = True) -> tuple[
     torch.set_num_threads(job.threads)
     settings = {"size": job.size, "batch": job.batch, "epochs": job.epochs, "seed": job.seed}
     recipe = load_recipe(job.architecture, settings | {"mixed_precision": mixed_precision})
-    with join_team() as team:
-        trainer = Trainer(recipe, load_dataset(job.data), out, team)
+    with join_group() as group:
+        trainer = Trainer(recipe, load_dataset(job.data), out, group)
         return [time.perf_counter() for _ in trainer.epochs()], trainer.folder.best
 
 

@@ -12,6 +12,7 @@ epochs: 150
 batch: 32
 optimizer: sgd # at 0.01
 schedule: cosine
+split: [70, 15, 15] # of a set that has no validation photos
 augmentation:
   scale: [0.8, 1.2]
   degrees: 15
@@ -22,3 +23,8 @@ augmentation:
 # The paper does not state these; they are its baseline's.
 update_batch: 64
 warmup_bias_rate: 0.1
+loss_weights: [7.5, 0.5, 1.5]
+validate_every: 1
+pretrained_rate: 1
+manifest:
+  nms_iou: 0.7

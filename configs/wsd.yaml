@@ -17,3 +17,8 @@ box_loss: ciou
 update_batch: 64
 schedule: linear
 warmup_bias_rate: 0.1
+loss_weights: [7.5, 0.5, 1.5]
+validate_every: 1
+pretrained_rate: 1
+manifest:
+  nms_iou: 0.7

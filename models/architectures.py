@@ -11,8 +11,8 @@ from torch import nn
 from ..edge.core.errors import PestwatchError
 from .networks.baselines import yolo11, yolo12, yolov8
 from .networks.cantaloupe import cantaloupe
-from .networks.graph import Graph
 from .networks.kma import kma
+from .networks.layer_list import LayerList
 from .networks.ranger import Ranger
 from .networks.wsd import wsd
 from .scout.network import scout
@@ -66,7 +66,7 @@ class Design:
     def build(self) -> nn.Module:
         """An untrained network over RGB (batch, 3, height, width) in 0-1. `Head` says what it returns."""
         network = self.build_as_published()
-        if isinstance(network, Graph):
+        if isinstance(network, LayerList):
             network.drop_dead_layers()
         return network
 

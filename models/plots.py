@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..edge.core.files import atomic_path
-from .training.run_folder import Epoch
+from .training.folder import Epoch
 
 
 @contextmanager

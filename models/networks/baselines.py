@@ -7,7 +7,7 @@ from torch import nn
 
 from .attention import C2PSA, AreaAttentionPair
 from .blocks import A2, CSP, SPPF, Bottleneck, C3k, Down, HalfBottleneck, Unit
-from .graph import Graph
+from .layer_list import LayerList
 
 # Channels at strides 2, 4, 8, 16 and 32.
 Widths = tuple[int, int, int, int, int]
@@ -20,7 +20,7 @@ V8_WIDTHS: dict[str, Widths] = {**WIDTHS, "m": (48, 96, 192, 384, 576)}
 
 
 def pyramid_neck(
-    net: Graph,
+    net: LayerList,
     backbone: tuple[int, int, int],
     widths: tuple[int, int, int],
     block: Callable[..., nn.Module],
@@ -44,10 +44,10 @@ def pyramid_neck(
     return [p3, p4, net.add(last_block, w32)]
 
 
-def yolov8(scale: str, classes: int, *, linear_sppf: bool = False) -> Graph:
+def yolov8(scale: str, classes: int, *, linear_sppf: bool = False) -> LayerList:
     w2, w4, w8, w16, w32 = V8_WIDTHS[scale]
     depth = 2 if scale == "m" else 1
-    net = Graph()
+    net = LayerList()
     net.down(Down, w2)
     net.down(Down, w4)
     net.add(CSP, w4, Bottleneck, depth)
@@ -63,7 +63,7 @@ def yolov8(scale: str, classes: int, *, linear_sppf: bool = False) -> Graph:
 
 
 def yolo11_backbone(
-    net: Graph,
+    net: LayerList,
     widths: Widths,
     unit: Unit,
     down: Callable[..., nn.Module],
@@ -84,10 +84,10 @@ def yolo11_backbone(
     return c3, c4, net.add(C2PSA, w32)
 
 
-def yolo11(scale: str, classes: int, *, linear_sppf: bool = False) -> Graph:
+def yolo11(scale: str, classes: int, *, linear_sppf: bool = False) -> LayerList:
     widths = WIDTHS[scale]
     unit: Unit = C3k if scale == "m" else HalfBottleneck
-    net = Graph()
+    net = LayerList()
     backbone = yolo11_backbone(net, widths, unit, Down, partial(SPPF, linear=linear_sppf))
     levels = pyramid_neck(net, backbone, widths[2:], partial(CSP, unit=unit), partial(CSP, unit=C3k))
     return net.detect(levels, classes)
@@ -97,7 +97,9 @@ def area_attention(areas: int, turbo: bool) -> Callable[..., nn.Module]:
     return partial(A2, unit=partial(AreaAttentionPair, areas=areas, turbo=turbo), repeats=2)
 
 
-def yolo12_trunk(net: Graph, widths: Widths, units: tuple[Unit, Unit], turbo: bool) -> tuple[int, int, int]:
+def yolo12_trunk(
+    net: LayerList, widths: Widths, units: tuple[Unit, Unit], turbo: bool
+) -> tuple[int, int, int]:
     """Layers 0 to 7, with the given units in layers 2 and 4. Returns those that end strides 4, 8 and 16."""
     w2, w4, w8, w16, w32 = widths
     net.down(Down, w2)
@@ -111,10 +113,10 @@ def yolo12_trunk(net: Graph, widths: Widths, units: tuple[Unit, Unit], turbo: bo
     return c2, c3, c4
 
 
-def yolo12(scale: str, turbo: bool, classes: int) -> Graph:
+def yolo12(scale: str, turbo: bool, classes: int) -> LayerList:
     widths = WIDTHS[scale]
     unit: Unit = C3k if scale == "m" else HalfBottleneck
-    net = Graph()
+    net = LayerList()
     _, c3, c4 = yolo12_trunk(net, widths, (unit, unit), turbo)
     c5 = net.add(area_attention(1, turbo), widths[4])
     levels = pyramid_neck(net, (c3, c4, c5), widths[2:], partial(A2, unit=C3k), partial(CSP, unit=C3k))

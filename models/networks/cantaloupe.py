@@ -6,16 +6,16 @@ from torch.nn.utils import fuse_conv_bn_weights
 
 from .baselines import WIDTHS, area_attention, yolo12_trunk
 from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, Unit, batch_norm
-from .graph import Graph
+from .layer_list import LayerList
 
 
 def cantaloupe(
     classes: int, *, ema: bool = True, fusion: bool = True, c3k2_b: bool = True, simam: bool = False
-) -> Graph:
+) -> LayerList:
     """With every switch off this is turbo YOLOv12n. `simam` puts parameter-free attention in EMA's place."""
     attention = SimAM if simam else EMA if ema else nn.Identity
     unit: Unit = ARBlock if c3k2_b else HalfBottleneck
-    net = Graph()
+    net = LayerList()
     yolo12_trunk(net, WIDTHS["n"], (unit, unit), turbo=True)  # 0-7
     net.add(attention, 256)  # 8
     net.add(area_attention(1, turbo=True), 256)

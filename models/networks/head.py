@@ -70,6 +70,31 @@ def class_prior(classes: int, stride: int) -> float:
     return math.log(5 / (classes * (640 / stride) ** 2))
 
 
+def first_guess(stride: int) -> float:
+    """The distance to a box's sides before training, in strides: boxes of 16, 64 and 256 pixels.
+
+    An object is hardly learnt until some guess overlaps it well, so the levels' guesses span all sizes.
+    """
+    return stride / 8
+
+
+class DirectHead(Head):
+    """One layer a level, shared by boxes and classes, and four distances in place of 64 bins."""
+
+    def __init__(self, shared: Sequence[Conv], strides: Sequence[int], classes: int) -> None:
+        super().__init__(strides)
+        levels = [(layer.conv.out_channels, stride) for layer, stride in zip(shared, strides, strict=True)]
+        self.shared = nn.ModuleList(shared)
+        self.sides = nn.ModuleList(_biased_conv(w, [first_guess(s)] * 4) for w, s in levels)
+        self.logits = nn.ModuleList(_biased_conv(w, [class_prior(classes, s)] * classes) for w, s in levels)
+        for output in (*self.sides, *self.logits):
+            nn.init.normal_(output.get_parameter("weight"), std=0.01)
+
+    def towers(self, level: int, features: Tensor) -> tuple[Tensor, Tensor]:
+        shared = self.shared[level](features)
+        return self.sides[level](shared), self.logits[level](shared)
+
+
 class Detect(Head):
     """The head of YOLOv8, and with `separable` class towers that of YOLO11 and 12."""
 
@@ -88,8 +113,10 @@ class Detect(Head):
         stage = depthwise if separable else plain
         self.cv2, self.cv3 = nn.ModuleList(), nn.ModuleList()
         for width, stride in zip(widths, strides, strict=True):
-            sides = _biased_conv(box_width, box_width, 1.0)
-            logits = _biased_conv(class_width, classes, class_prior(classes, stride))
+            # Shares that fall by this from bin to bin have about the first guess as their mean.
+            decline = math.log(1 + 1 / first_guess(stride))
+            sides = _biased_conv(box_width, [-decline * number for number in range(self.BINS)] * 4)
+            logits = _biased_conv(class_width, [class_prior(classes, stride)] * classes)
             self.cv2.append(nn.Sequential(plain(width, box_width), plain(box_width, box_width), sides))
             self.cv3.append(nn.Sequential(stage(width, class_width), stage(class_width, class_width), logits))
 
@@ -97,9 +124,9 @@ class Detect(Head):
         return self.cv2[level](features), self.cv3[level](features)
 
 
-def _biased_conv(inputs: int, outputs: int, bias: float) -> nn.Conv2d:
-    conv = nn.Conv2d(inputs, outputs, 1)
-    conv.bias = nn.Parameter(torch.full((outputs,), bias))
+def _biased_conv(inputs: int, biases: list[float]) -> nn.Conv2d:
+    conv = nn.Conv2d(inputs, len(biases), 1)
+    conv.bias = nn.Parameter(torch.tensor(biases))
     return conv
 
 

@@ -10,17 +10,17 @@ from torch import Tensor, nn
 from .attention import attend
 from .baselines import WIDTHS, area_attention, yolo12_trunk
 from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, LinearConv, Unit, batch_norm
-from .graph import Graph
+from .layer_list import LayerList
 
 
 def kma(
     classes: int, *, c3k2_ema: bool = True, kan: bool = True, dysample: bool = True, stride4_head: bool = True
-) -> Graph:
+) -> LayerList:
     """With every switch off this is YOLO12n."""
     unit: Unit = KANUnit if kan else C3k
     down = partial(GSConv, kernel=3, stride=2) if kan else Down
     up = DySample if dysample else None
-    net = Graph()
+    net = LayerList()
     first_unit: Unit = RoutedBlock if c3k2_ema else HalfBottleneck
     c2, c3, c4 = yolo12_trunk(net, WIDTHS["n"], (first_unit, HalfBottleneck), turbo=False)
     c5 = net.add(area_attention(1, turbo=False), 256)

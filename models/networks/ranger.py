@@ -6,11 +6,10 @@ Like scout, it has no attention and no pooling over the picture, so it may be ti
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .head import Head, Predictions, class_prior
+from .head import DirectHead, Predictions
 from .mobilenet import Layer, MobileNet
 
 NECK_WIDTHS = {4: 32, 8: 48, 16: 64, 32: 96}  # by stride; a fine level's many cells cost the most
@@ -36,21 +35,6 @@ class Neck(nn.Module):
         return maps
 
 
-class RangerHead(Head):
-    """One convolution a level, shared by the classes and by four distances to the box's sides."""
-
-    def __init__(self, widths: Sequence[int], strides: Sequence[int], classes: int) -> None:
-        super().__init__(strides)
-        levels = list(zip(widths, strides, strict=True))
-        self.shared = nn.ModuleList(Layer(width, width, 3) for width in widths)
-        self.sides = nn.ModuleList(_output(width, 4, 1.0) for width in widths)
-        self.logits = nn.ModuleList(_output(w, classes, class_prior(classes, stride)) for w, stride in levels)
-
-    def towers(self, level: int, features: Tensor) -> tuple[Tensor, Tensor]:
-        shared = self.shared[level](features)
-        return self.sides[level](shared), self.logits[level](shared)
-
-
 class Ranger(nn.Module):
     def __init__(self, classes: int, *, stride4_head: bool = False) -> None:
         super().__init__()
@@ -59,15 +43,8 @@ class Ranger(nn.Module):
         widths = [NECK_WIDTHS[stride] for stride in strides]
         self.backbone = MobileNet()
         self.neck = Neck(MobileNet.WIDTHS[self._levels], widths)
-        self.head = RangerHead(widths, strides, classes)
+        self.head = DirectHead([Layer(width, width, 3) for width in widths], strides, classes)
 
     def forward(self, images: Tensor) -> Predictions | Tensor:
         output: Predictions | Tensor = self.head(*self.neck(self.backbone(images)[self._levels]))
         return output
-
-
-def _output(inputs: int, outputs: int, bias: float) -> nn.Conv2d:
-    conv = nn.Conv2d(inputs, outputs, 1)
-    nn.init.normal_(conv.weight, std=0.01)
-    conv.bias = nn.Parameter(torch.full((outputs,), bias))
-    return conv

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from .attention import attend
 from .baselines import WIDTHS, pyramid_neck, yolo11_backbone
 from .blocks import CSP, SPPF, C3k, Conv, Down, HalfBottleneck, LinearConv
-from .graph import Graph
+from .layer_list import LayerList
 
 
-def wsd(classes: int, *, wmconv: bool = True, shlt: bool = True, dawa: bool = True) -> Graph:
+def wsd(classes: int, *, wmconv: bool = True, shlt: bool = True, dawa: bool = True) -> LayerList:
     """With every switch off this is YOLO11n."""
     down = WMConv if wmconv else Down
-    net = Graph()
+    net = LayerList()
     backbone = yolo11_backbone(net, WIDTHS["n"], HalfBottleneck, down, context=SHLT if shlt else SPPF)
     block, last_block = partial(CSP, unit=HalfBottleneck), partial(CSP, unit=C3k)
     # DAWA blends maps of equal width, so the stride-8 output widens to the backbone's 128.

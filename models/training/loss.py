@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..networks.head import Predictions, expected_distances
-from .assignment import Objects, assign
+from .assignment import Objects, Regions, assign, cells_inside
 from .box_losses import BoxLossName, Pairs, WiseIoU, ciou, eiou, mpdiou, siou
 
 
@@ -21,7 +21,14 @@ class DetectionLoss(nn.Module):
         self.box_loss, self.weights, self.min_side = box_loss, weights, min_side
         self.wise = WiseIoU()
 
-    def forward(self, predictions: Predictions, objects: Objects, width: int, height: int) -> Tensor:
+    def forward(
+        self,
+        predictions: Predictions,
+        objects: Objects,
+        width: int,
+        height: int,
+        ignored: Regions | None = None,
+    ) -> Tensor:
         sides, logits, centres, strides = predictions
         every_box = _corners(centres, expected_distances(sides.detach())) * strides
         owner, cell, quality = assign(objects, centres * strides, every_box, logits, self.min_side)
@@ -32,7 +39,12 @@ class DetectionLoss(nn.Module):
         box = (quality * self._box_loss(Pairs(predicted, true), width, height)).sum()
 
         # Binary cross-entropy is softplus(x) - target * x, and the targets are zero but for the positives.
-        classes = F.softplus(logits).sum() - (quality * logits[image, objects.class_id[owner], cell]).sum()
+        softplus = F.softplus(logits)
+        if ignored is not None and len(ignored.xyxy):
+            taught = _outside(ignored, centres * strides, len(logits), self.min_side)
+            taught[image, :, cell] = True  # a boxed insect is known to be of no other class
+            softplus = softplus * taught
+        classes = softplus.sum() - (quality * logits[image, objects.class_id[owner], cell]).sum()
 
         spread = box.new_zeros(())
         if chosen.shape[1] > 4:
@@ -44,6 +56,13 @@ class DetectionLoss(nn.Module):
         if self.box_loss == "mpdiou":
             return mpdiou(pairs, width, height)
         return {"ciou": ciou, "eiou": eiou, "siou": siou, "wiou": self.wise.forward}[self.box_loss](pairs)
+
+
+def _outside(regions: Regions, points: Tensor, images: int, min_side: float) -> Tensor:
+    """(images, classes, cells): where no region may hide an insect of the class."""
+    hidden = F.one_hot(regions.image, images)[:, :, None] * regions.unboxed[:, None]
+    inside = cells_inside(regions.xyxy, points, min_side)
+    return torch.einsum("rik,rc->ikc", hidden.float(), inside.float()) == 0
 
 
 def _corners(centres: Tensor, distances: Tensor) -> Tensor:

@@ -7,8 +7,6 @@ from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -19,7 +17,9 @@ from pydantic import (
 )
 
 from ...edge.core.errors import PestwatchError
-from ...edge.model.description import is_checkpoint
+from ...edge.core.validation import Section, first_problem
+from ...edge.model.bundled import BUNDLED_VIDEO_MODEL
+from ...edge.model.description import BUNDLED_MODEL, is_checkpoint
 from ..architectures import Switch, default_switches
 from ..checkpoint import load_checkpoint
 from ..data.photos import read_text
@@ -27,13 +27,11 @@ from ..networks.pretrained import PUBLISHED_BACKBONE
 from .box_losses import BoxLossName
 
 Share = Annotated[float, Field(ge=0, le=1)]
+BUNDLED = {"bundled": BUNDLED_MODEL} | {file.stem: file for file in (BUNDLED_MODEL, BUNDLED_VIDEO_MODEL)}
+SCALE_FIELDS = ("scale", "long_side", "insect_side")
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Augmentation(Settings):
+class Augmentation(Section):
     mosaic: Share = 1.0
     plain_epochs: NonNegativeInt = 10  # at the end, with no mosaic; at most a quarter of the run
     max_overlap: Share = 1.0  # a mosaic in which two boxes have a higher IoU is drawn again
@@ -44,15 +42,20 @@ class Augmentation(Settings):
     degrees: NonNegativeFloat = 0
     flip_horizontal: Share = 0.5
     flip_vertical: Share = 0
+    flip_oversample: (
+        Literal["rare"] | tuple[str, ...]
+    ) = ()  # classes whose photos come a second time, flipped
 
 
-class Deployment(Settings):
+class Deployment(Section):
     """Fields of the trained model's manifest. Training works out the framing and thresholds left unset."""
 
     size: PositiveInt | None = None
     tile: Annotated[int, Field(ge=64, le=4096)] | Literal["auto", "off"] | None = None
     scale: Annotated[float, Field(gt=0, le=16)] | None = None
     long_side: PositiveInt | None = None
+    insect_side: PositiveFloat | None = None
+    card_only: bool | None = None
     thresholds: tuple[Share, ...] | None = None
     nms_iou: Share | None = None
     stride: PositiveInt | None = None
@@ -66,26 +69,29 @@ class Deployment(Settings):
         return "off" if value is False else value  # which is how YAML reads the word
 
 
-class Recipe(Settings):
+class Recipe(Section):
     architecture: str
-    switches: dict[str, Switch] = {}
+    switches: dict[str, Switch] = Field(default_factory=dict)
     weights: str | None = None  # a checkpoint to start from
     backbone: str | None = PUBLISHED_BACKBONE  # ranger's first weights: a name on the hub, a file or a folder
 
-    size: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 640
+    size: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = (
+        640  # left unset, it is lowered to suit the data
+    )
     batch: Annotated[int, Field(ge=2)] = 16  # over all devices
     update_batch: PositiveInt | None = None  # gradients accumulate until they cover this many images
     epochs: PositiveInt = 100
     minutes: PositiveFloat | None = None  # in place of `epochs`
     patience: PositiveInt | None = None  # stop after this many epochs with no better mAP50-95
-    validate_every: PositiveInt = 1
+    validate_every: PositiveInt | None = None  # epochs; by default, as often as a tenth of the time allows
     seed: NonNegativeInt = 0
+    split: tuple[PositiveFloat, PositiveFloat, NonNegativeFloat] | None = None  # of a set that has none
 
     optimizer: Literal["adamw", "muon", "sgd"] = "muon"
     learning_rate: PositiveFloat | None = (
         None  # by default, the optimiser's own: see `learner.RATE_AND_DECAY`
     )
-    backbone_rate: Share = 0.25  # of `learning_rate`, for the kernels of a backbone that has learnt already
+    pretrained_rate: Share = 0.125  # of `learning_rate`, for kernels that come from `weights` or `backbone`
     weight_decay: NonNegativeFloat | None = None
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.937
     schedule: Literal["linear", "cosine"] = "linear"
@@ -94,10 +100,10 @@ class Recipe(Settings):
     warmup_bias_rate: NonNegativeFloat = 0
 
     box_loss: BoxLossName = "ciou"
-    loss_weights: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (7.5, 0.5, 1.5)
+    loss_weights: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (7.5, 1.5, 1.5)
     enlarge_small_boxes: bool = True  # to the second stride, so that a tiny insect still gets cells
 
-    source: str = "photos"  # a key of `sources.SOURCES`
+    source: str = "photos"  # a key of `batches.SAMPLERS`
     augmentation: Augmentation = Augmentation()
     manifest: Deployment = Deployment()
 
@@ -112,42 +118,62 @@ class Recipe(Settings):
 
 
 def load_recipe(name: str, overrides: Mapping[str, Any] = {}) -> Recipe:
-    """From an architecture's name, a recipe file or a checkpoint to fine-tune.
+    """From an architecture's name, a recipe file, or a checkpoint or the bundled model to fine-tune.
 
     An architecture brings its own recipe where configs/ has one. A key of `overrides` may be a dotted path.
     """
     if Path(name).suffix.lower() in (".yaml", ".yml"):
         settings = _parse(read_text(Path(name)), name)
-        if isinstance(settings.get("weights"), str):
-            settings["weights"] = str(Path(name).parent / settings["weights"])
-    elif is_checkpoint(Path(name)):
-        start = load_checkpoint(name)
-        settings = _bundled(start.design.architecture)
-        settings |= {"switches": dict(start.design.switches), "weights": name}
+        for key in ("weights", "backbone"):
+            if isinstance(value := settings.get(key), str) and (key == "weights" or _is_local(name, value)):
+                settings[key] = str(Path(name).parent / Path(value).expanduser())
+    elif name in BUNDLED or is_checkpoint(Path(name)):
+        settings = _fine_tuning(name, keep_scale=not any(f"manifest.{f}" in overrides for f in SCALE_FIELDS))
     else:
-        settings = _bundled(name)
+        settings = _own_settings(name)
     for path, value in overrides.items():
-        *groups, key = path.split(".")
-        group = settings
-        for step in groups:
-            group = group.setdefault(step, {})
-            if not isinstance(group, dict):
-                raise PestwatchError(
-                    f"'{step}' is a single setting, so there is no '{path}'; correct the name"
-                )
-        group[key] = value
-    if isinstance(settings.get("weights"), str):
-        settings["weights"] = str(Path(settings["weights"]).absolute())  # a run saves its recipe elsewhere
+        _override(settings, path, value)
+    for key in ("weights", "backbone"):  # a run saves its recipe elsewhere
+        if isinstance(value := settings.get(key), str) and (key == "weights" or Path(value).exists()):
+            settings[key] = str(Path(value).absolute())
     try:
-        return Recipe.model_validate(settings)
+        recipe = Recipe.model_validate(settings)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-        where = ".".join(map(str, first["loc"]))
-        raise PestwatchError(f"{name}, {where}: {cause}; see the settings in docs/training.md") from error
+        raise PestwatchError(
+            f"{name}, {first_problem(error)}; see the settings in docs/training.md"
+        ) from error
+    if recipe.backbone not in (None, PUBLISHED_BACKBONE) and (
+        recipe.architecture != "ranger" or recipe.weights
+    ):
+        raise PestwatchError("only ranger takes a backbone, and not together with weights; drop the backbone")
+    return recipe
 
 
-def _bundled(architecture: str) -> dict[str, Any]:
+def _is_local(recipe_file: str, backbone: str) -> bool:
+    return (Path(recipe_file).parent / Path(backbone).expanduser()).exists()
+
+
+def _fine_tuning(name: str, keep_scale: bool) -> dict[str, Any]:
+    file = BUNDLED[name].with_suffix(".safetensors") if name in BUNDLED else Path(name)
+    start = load_checkpoint(file)
+    settings = _own_settings(start.design.architecture)
+    settings |= {"switches": dict(start.design.switches), "weights": str(file)}
+    if name in BUNDLED:  # its framing suits any photo; another model's suits only its own data
+        kept = ("tile", "context", "nms_iou", *(SCALE_FIELDS if keep_scale else ()))
+        settings["manifest"] = {field: getattr(start.manifest, field) for field in kept}
+    return settings
+
+
+def _override(settings: dict[str, Any], path: str, value: Any) -> None:
+    *groups, key = path.split(".")
+    for step in groups:
+        settings = settings.setdefault(step, {})
+        if not isinstance(settings, dict):
+            raise PestwatchError(f"'{step}' is a single setting, so there is no '{path}'; correct the name")
+    settings[key] = value
+
+
+def _own_settings(architecture: str) -> dict[str, Any]:
     """A variant such as `kma-three-level` follows its family's recipe, with its own switches."""
     defaults = default_switches(architecture)
     file = files("pestwatch.configs") / f"{architecture.partition('-')[0]}.yaml"

@@ -15,18 +15,18 @@ SCRIPT = """
 import sys, torch
 from pathlib import Path
 from pestwatch.models.data.dataset import load_dataset
-from pestwatch.models.training.devices import join_team
+from pestwatch.models.training.process_group import join_group
 from pestwatch.models.training.recipe import load_recipe
 from pestwatch.models.training.trainer import Trainer
 
 folder = Path(sys.argv[1])
 recipe = load_recipe("wsd", {"size": 64, "batch": 4, "epochs": 2, "update_batch": 8})
-with join_team("cpu") as team:
-    next(Trainer(recipe, load_dataset(folder), folder / f"run{team.rank}", team).epochs())
-    resumed = Trainer(recipe, load_dataset(folder), folder / f"run{team.rank}", team)
+with join_group("cpu") as group:
+    next(Trainer(recipe, load_dataset(folder), folder / f"run{group.rank}", group).epochs())
+    resumed = Trainer(recipe, load_dataset(folder), folder / f"run{group.rank}", group)
     (epoch,) = resumed.epochs()
     weights = dict(resumed.learner.network.named_parameters())
-    torch.save((epoch.box_loss, weights), folder / f"rank{team.rank}")
+    torch.save((epoch.box_loss, weights), folder / f"rank{group.rank}")
 """
 TORCHRUN = [
     sys.executable,
@@ -64,6 +64,7 @@ def test_a_killed_run_resumes(arguments, tmp_path):
     result = CliRunner().invoke(command, [*arguments, "--epochs", str(total)], catch_exceptions=False)
     assert "Resuming after epoch" in result.stderr and "epoch   1" not in result.stdout
     assert logged_epochs(tmp_path) == list(range(1, total + 1))
+    assert "learnt next to nothing" in result.stderr
     assert (tmp_path / "run/curves.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from pestwatch.models.networks.head import Predictions
-from pestwatch.models.training.assignment import Objects, assign
+from pestwatch.models.architectures import Design
+from pestwatch.models.networks.head import Predictions, expected_distances
+from pestwatch.models.training.assignment import Objects, Regions, assign
 from pestwatch.models.training.box_losses import Pairs, WiseIoU, ciou, eiou, mpdiou, siou
 from pestwatch.models.training.loss import DetectionLoss, distribution_focal
 
@@ -155,3 +156,32 @@ def test_gradients_are_finite_and_reach_both_towers(count, name, bins):
     terms.sum().backward()
     assert (terms > 0).tolist() == [count > 0, True, count > 0 and bins > 1]
     assert made.sides.grad.isfinite().all() and made.logits.grad.isfinite().all()
+
+
+def test_no_background_is_taught_where_an_insect_may_lack_its_box():
+    objects = Objects(torch.tensor([1]), torch.tensor([0]), torch.tensor([[32.0, 32, 48, 48]]))
+    unboxed = torch.tensor([[True, True], [False, True]])
+    ignored = Regions(torch.tensor([0, 1]), unboxed, torch.tensor([[0.0, 0, 32, 64], [0, 0, 64, 64]]))
+    made = predictions(1)
+    plain, masked = (
+        torch.autograd.grad(DetectionLoss("ciou")(made, objects, 64, 64, regions)[1], made.logits)[0]
+        for regions in (None, ignored)
+    )
+    x, y = made.centres * made.strides
+    expected = plain.clone()
+    expected[0, :, x < 32] = 0
+    expected[1, 1, ~((x > 32) & (x < 48) & (y > 32) & (y < 48))] = 0  # the boxed one is of no other class
+    torch.testing.assert_close(masked, expected)
+
+
+@pytest.mark.parametrize("name", ["yolov8n", "ranger"])
+def test_an_untrained_network_is_taught_insects_of_every_size(name):
+    torch.manual_seed(0)
+    with torch.no_grad():
+        sides, logits, centres, strides = Design(name, 3).build()(torch.rand(1, 3, 448, 448))
+    reach = expected_distances(sides)
+    boxes = torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], 1) * strides
+    for side in (8, 12, 20, 36, 64, 128, 256, 400):
+        xyxy = torch.tensor([[21.0, 23, 21 + side, 23 + side]])
+        objects = Objects(torch.tensor([0]), torch.tensor([0]), xyxy)
+        assert assign(objects, centres * strides, boxes, logits, 16).quality.max() > 0.15, side

@@ -9,10 +9,11 @@ from pestwatch.models.architectures import Design
 from pestwatch.models.checkpoint import load_checkpoint
 from pestwatch.models.data.dataset import load_dataset
 from pestwatch.models.evaluation.report import evaluate
+from pestwatch.models.networks.pretrained import PUBLISHED_BACKBONE, find_weights
 from pestwatch.models.torch_engine import open_detector
-from pestwatch.models.training import trainer as trainer_module
-from pestwatch.models.training.devices import Team
+from pestwatch.models.training import validation
 from pestwatch.models.training.learner import Learner, rate_factor
+from pestwatch.models.training.process_group import ProcessGroup
 from pestwatch.models.training.recipe import load_recipe
 from pestwatch.models.training.trainer import Trainer
 
@@ -50,9 +51,8 @@ def weights(path):
 def test_each_network_learns_a_small_set(name, tmp_path):
     shapes_set(tmp_path, train=4, valid=0)
     learnt = load_dataset(write_yaml(tmp_path, train=["train/images"] * 130, val="train/images"))
-    # At 64 pixels, the assignment can mute the smallest shape for the whole of so short a run.
     settings = recipe(
-        name, size=96, batch=4, epochs=1, optimizer="adamw", update_batch=None, augmentation=STILL
+        name, size=64, batch=4, epochs=1, optimizer="adamw", update_batch=None, augmentation=STILL
     )
     trainer = Trainer(settings.model_copy(update={"warmup_bias_rate": 0}), learnt, tmp_path / "run")
     (epoch,) = trainer.epochs()
@@ -92,7 +92,7 @@ def test_a_time_budget_stands_in_for_epochs(dataset, tmp_path):
     trainer = Trainer(recipe(minutes=1, epochs=1, validate_every=50), dataset, tmp_path, clock=lambda: now[0])
     first, second = trainer.epochs(lambda progress: now.append(now.pop() + 15))
     assert first.map50 is None and second.map50 is not None
-    assert second.seconds == 75 and second.learning_rate == pytest.approx(0.003 * 0.01)
+    assert second.seconds == 75 and second.learning_rate == pytest.approx(0.006 * 0.01)
 
 
 def test_patience_stops_the_run_and_keeps_the_best(dataset, tmp_path, monkeypatch):
@@ -102,7 +102,7 @@ def test_patience_stops_the_run_and_keeps_the_best(dataset, tmp_path, monkeypatc
         def mean(self):
             return (next(scores),) * 2
 
-    monkeypatch.setattr(trainer_module, "precision_table", lambda *_: Scripted())
+    monkeypatch.setattr(validation, "precision_table", lambda *_: Scripted())
     trainer = Trainer(recipe(epochs=9, patience=2, batch=5), dataset, tmp_path)
     snapshots = [weights(trainer.folder.last) for _ in trainer.epochs()]
     assert len(snapshots) == 4
@@ -129,9 +129,42 @@ def test_schedules_and_warm_up():
     linear, cosine = recipe(optimizer="sgd"), recipe(schedule="cosine")
     assert [rate_factor(linear, p) for p in (0, 0.25, 1)] == pytest.approx([1, 0.7525, 0.01])
     assert [rate_factor(cosine, p) for p in (0, 1 / 3, 1)] == pytest.approx([1, 0.7525, 0.01])
-    learner = Learner(Design("yolov8n", 1).build(), recipe("wsd"), Team(torch.device("cpu")))
+    learner = Learner(Design("yolov8n", 1).build(), recipe("wsd"), ProcessGroup(torch.device("cpu")))
     learner.schedule(progress=0, warmth=0.25)
     groups = learner.state()["optimizer"]["param_groups"]
     assert [group["lr"] for group in groups] == pytest.approx([0.0025, 0.0025, 0.0775])
     assert [group["weight_decay"] for group in groups] == [0.0005, 0, 0]
     assert groups[0]["momentum"] == pytest.approx(0.8 + 0.25 * 0.137)
+
+
+def test_a_short_run_with_the_defaults_learns_small_insects(tmp_path):
+    shapes_set(tmp_path, train=16, valid=6, sides=(7, 12))
+    data = load_dataset(write_yaml(tmp_path, train=["train/images"] * 30))
+    trainer = Trainer(recipe("ranger", batch=6, epochs=1, **{"manifest.tile": "off"}), data, tmp_path / "run")
+    (epoch,) = trainer.epochs()
+    assert epoch.map50 > 0.7 and trainer.failure_to_learn() is None
+
+
+def test_a_run_that_learnt_nothing_says_so(dataset, tmp_path):
+    trainer = Trainer(recipe(epochs=1, learning_rate=1e-9), dataset, tmp_path)
+    list(trainer.epochs())
+    assert "learnt next to nothing" in trainer.failure_to_learn()
+    assert "only 3 updates" in trainer.failure_to_learn()
+
+
+def test_ranger_resumes_exactly_and_without_its_backbones_file(dataset, tmp_path):
+    (file := tmp_path / "backbone.safetensors").symlink_to(find_weights(PUBLISHED_BACKBONE))
+    settings = recipe("ranger", epochs=2, backbone=str(file))
+    whole = Trainer(settings, dataset, tmp_path / "whole")
+    list(whole.epochs())
+    next(Trainer(settings, dataset, tmp_path / "broken").epochs())
+    file.unlink()
+    resumed = Trainer(settings, dataset, tmp_path / "broken")
+    list(resumed.epochs())
+    torch.testing.assert_close(weights(resumed.folder.last), weights(whole.folder.last), rtol=0, atol=0)
+    assert resumed.manifest.origin == "trained from the backbone backbone.safetensors"
+
+
+def test_weights_of_another_network_are_refused(dataset, shared, tmp_path):
+    with pytest.raises(PestwatchError, match=r"no weight of .* fits ranger"):
+        Trainer(recipe("ranger", weights=str(shared / "peer/yolo11n-traps.pt")), dataset, tmp_path)

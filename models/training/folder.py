@@ -45,7 +45,7 @@ def best_epoch(history: list[Epoch]) -> Epoch | None:
     return max(scored, key=lambda epoch: (epoch.map50_95, epoch.epoch), default=None)
 
 
-class RunFolder:
+class TrainingFolder:
     def __init__(self, path: Path, recipe: Recipe, data_fingerprint: str) -> None:
         self.path, self._recipe = path, recipe
         self.best, self.last = path / "best.safetensors", path / "last.safetensors"

@@ -16,18 +16,18 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """The leader alone validates, prints and touches the run's folder."""
+    def is_main(self) -> bool:
+        """The main process alone validates, prints and touches the run's folder."""
         return self.rank == 0
 
-    def agree(self, value: T) -> T:
-        """The leader's value, in every process."""
+    def broadcast(self, value: T) -> T:
+        """The main process's value, in every process."""
         shared = [value]
         if self.size > 1:
             distributed.broadcast_object_list(shared)
@@ -41,7 +41,7 @@ class Team:
 
 
 @contextmanager
-def join_team(device_name: str = "auto") -> Iterator[Team]:
+def join_group(device_name: str = "auto") -> Iterator[ProcessGroup]:
     """`device_name` is auto, cpu or cuda."""
     if device_name == "cuda" and not torch.cuda.is_available():
         raise PestwatchError("PyTorch sees no CUDA device; check the driver, or train with --device cpu")
@@ -50,11 +50,11 @@ def join_team(device_name: str = "auto") -> Iterator[Team]:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
-    # The others wait while the leader validates.
+    # The others wait while the main process validates.
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=3))
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
