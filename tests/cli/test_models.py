@@ -1,8 +1,12 @@
 import json
+import subprocess
+import sys
 
 from click.testing import CliRunner
 
 from pestwatch.cli.models import command
+from pestwatch.models import catalogue
+from pestwatch.models.architectures import ARCHITECTURES
 
 
 def output(*arguments):
@@ -25,3 +29,14 @@ def test_a_recipe_counts_its_ablation_row(tmp_path):
     (tmp_path / "row.yaml").write_text("architecture: wsd\nswitches: {shlt: false, dawa: false}\n")
     entry = json.loads(output(tmp_path / "row.yaml", "--json", "-"))
     assert (entry["parameters"], entry["paper"]) == (2_458_975, None)
+
+
+def test_the_kept_counts_are_those_of_todays_networks():
+    counted = [catalogue.count(name) for name in ARCHITECTURES]
+    assert json.loads(output("--json", "-")) == counted, "run: python -m pestwatch.models.catalogue"
+
+
+def test_the_list_needs_no_pytorch():
+    script = "import sys; sys.modules['torch'] = None; from pestwatch.cli.models import command; command([])"
+    listed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "ranger" in listed.stdout
