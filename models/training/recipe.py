@@ -22,7 +22,7 @@ from ...edge.model.bundled import BUNDLED_VIDEO_MODEL
 from ...edge.model.description import BUNDLED_MODEL, is_checkpoint
 from ..architectures import Switch, default_switches
 from ..checkpoint import load_checkpoint
-from ..data.photos import read_text
+from ..data.text import read_text
 from ..networks.pretrained import PUBLISHED_BACKBONE
 from .box_losses import BoxLossName
 
