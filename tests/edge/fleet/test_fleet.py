@@ -2,11 +2,11 @@
 
 import json
 import os
-import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
+from fleets import agree, collecting, publishing
 from mosquitto import Mosquitto, certificate
 from paho.mqtt import publish
 from paho.mqtt.client import CallbackAPIVersion, Client
@@ -19,41 +19,14 @@ from pestwatch.edge.core.faults import Faults
 from pestwatch.edge.dashboard.figures import overview
 from pestwatch.edge.dashboard.site import Site
 from pestwatch.edge.fleet.collector import Collector
-from pestwatch.edge.fleet.publisher import Publisher
+from pestwatch.edge.fleet.notices import Notices
 from pestwatch.edge.fleet.settings import Mqtt
-from pestwatch.edge.output.camera_status import CameraStatus
+from pestwatch.edge.reports.summary import treatments_in
 from pestwatch.edge.reports.tally import tally
-from pestwatch.edge.store.records import Alert, Batch, Event
+from pestwatch.edge.reports.thresholds import Threshold, add_threshold
+from pestwatch.edge.store.records import Alert, Batch, Event, Statement
 from pestwatch.edge.store.review import correct
-from pestwatch.edge.store.store import Store
-
-
-@contextmanager
-def running(service):
-    stopping = threading.Event()
-    thread = threading.Thread(target=service.run, args=(stopping,))
-    thread.start()
-    try:
-        yield service
-    finally:
-        stopping.set()
-        thread.join()
-
-
-def health():
-    sizes = dict.fromkeys(("uptime_seconds", "temperature_c", "disk_free_bytes", "store_bytes"), 1)
-    cameras = [CameraStatus(name, "trap").snapshot() for name in ("trap", "hive")]
-    return {"time": NOW, "ok": True, "engine": "openvino", "faults": {}, "cameras": cameras, **sizes}
-
-
-def publishing(store, broker, name="north", faults=None, **settings):
-    mqtt = Mqtt(broker=broker.url, send_every="0.1s", **settings)
-    return running(Publisher(store, name, mqtt, health, faults or Faults()))
-
-
-def collecting(store, broker, **settings):
-    store.set_note("timezone", "Pacific/Auckland")
-    return running(Collector(store, Mqtt(broker=broker.url, **settings)))
+from pestwatch.edge.store.statements import state
 
 
 def catch(store, count):
@@ -61,11 +34,6 @@ def catch(store, count):
         Event(store.new_id(), "trap", "catch", NOW, "thrips", 0.9, 0, 0, 8, 8, "") for _ in range(count)
     ]
     store.commit(Batch(events))
-
-
-def agree(central, station, name="north"):
-    expected = [{**row, "source": f"{name}/{row['source']}"} for row in tally(station).rows()]
-    return expected == [row for row in tally(central).rows() if row["source"].startswith(f"{name}/")]
 
 
 @contextmanager
@@ -81,18 +49,6 @@ def subscribed(broker):
     yield heard
     client.disconnect()
     client.loop_stop()
-
-
-@pytest.fixture
-def stores(tmp_path):
-    with ExitStack() as stack:
-        yield lambda name: stack.enter_context(Store(tmp_path / name, counting=True))
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 def test_counts_corrections_alerts_and_health_arrive_through_a_broker_restart(stores, broker):
@@ -174,11 +130,11 @@ def test_other_subscribers_get_alerts_counts_and_health(stores, broker):
     fill(station)
     with publishing(station, broker), subscribed(broker) as heard:
         counts = wait_until(lambda: heard.get("pestwatch/north/counts"))
-        state = wait_until(lambda: heard.get("pestwatch/north/health"))
+        report = wait_until(lambda: heard.get("pestwatch/north/health"))
         station.commit(Batch([Alert(station.new_id(), "trap", NOW, "threshold", "rule", "too many")]))
         alert = wait_until(lambda: heard.get("pestwatch/north/alerts"))
     assert sum(row["count"] for row in counts) == 5
-    assert (state["station"], state["ok"]) == ("north", True)
+    assert (report["station"], report["ok"]) == ("north", True)
     assert (alert["text"], alert["time"]) == ("too many", "2026-06-15T12:30:00+12:00")
 
 
@@ -274,3 +230,35 @@ def test_senseless_settings_are_refused(settings, cause):
 def test_many_stations_arrive_exactly_once_through_a_broker_restart(tmp_path, stations, each):
     result = exactly_once(tmp_path, stations, each)
     assert (result["sent"], result["missing"], result["extra"]) == (stations * each, 0, 0)
+
+
+def test_the_collector_raises_one_alert_for_each_silence_and_for_its_own_thresholds(stores, broker):
+    station, central, sent = stores("station"), stores("central"), []
+    fill(station)
+    notices = Notices(central, "all", "a phone")
+
+    def kinds():
+        notices.send(sent.append)
+        return [notice["kind"] for notice in sent]
+
+    add_threshold(central, Threshold(label="thrips", count=20, window="7d"))
+    with collecting(central, broker) as collector:
+        with publishing(station, broker, health_every="1s"):
+            catch(station, 30)
+            wait_until(lambda: "threshold" in kinds())
+        wait_until(lambda: "fault" in kinds())
+        assert "north has not reported since" in sent[-1]["text"]
+        assert collector.stations()[0]["faults_since"]["link"] < time.time() - 3
+        collector.retire("north")
+        wait_until(lambda: all(alert.ended for alert in central.records(Alert, "kind = 'fault'")))
+    assert kinds() == ["threshold", "fault"] and collector.stations() == []
+
+
+def test_a_treatment_noted_at_the_collector_survives_those_of_its_stations(stores, broker):
+    station, central = stores("station"), stores("central")
+    fill(station)
+    with collecting(central, broker), publishing(station, broker):
+        for count in (2, 4, 6):
+            state(central, Statement(kind="release", at=NOW))
+            state(station, Statement(kind="spray", at=NOW))
+            wait_until(lambda count=count: len(treatments_in(central, tally(central))) == count)
