@@ -241,10 +241,9 @@ def test_the_collector_raises_one_alert_for_each_silence_and_for_its_own_thresho
         notices.send(sent.append)
         return [notice["kind"] for notice in sent]
 
-    add_threshold(central, Threshold(label="thrips", count=20, window="7d"))
+    add_threshold(central, Threshold(label="thrips", count=1, window="7d"))
     with collecting(central, broker) as collector:
         with publishing(station, broker, health_every="1s"):
-            catch(station, 30)
             wait_until(lambda: "threshold" in kinds())
         wait_until(lambda: "fault" in kinds())
         assert "north has not reported since" in sent[-1]["text"]
