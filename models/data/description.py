@@ -37,6 +37,8 @@ class Description(Record):
             names = [names[number] for number in range(len(names))]
         if self.nc not in (None, len(names)):
             raise PestwatchError(f"{file}: nc is {self.nc}, but there are {len(names)} names; correct one")
+        if "" in names:
+            raise PestwatchError(f"{file}: class {names.index('')} has no name; give it one")
         if len(set(names)) < len(names):
             raise PestwatchError(f"{file}: two classes share a name; rename one")
         return list(names)

@@ -1,5 +1,6 @@
 """Finds the description, the class names and the splits in a folder that a labelling tool wrote."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from .splitting import SPLITS
 from .text import class_name, read_json, read_lines, read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_CLASS_LIST = re.compile(r"classes\.txt|[^.].*\.names|_darknet\.labels", re.IGNORECASE)
 
 
 def unwrapped(folder: Path) -> Path:
@@ -34,8 +36,7 @@ def yaml_in(folder: Path) -> Path | None:
 def class_list_in(folder: Path) -> Path | None:
     """labelImg keeps classes.txt among the labels, so there may be one a split."""
     for depth in ("", "*/", "*/*/"):
-        patterns = ("classes.txt", "*.names", "_darknet.labels")
-        files = [f for p in patterns for f in sorted(folder.glob(depth + p)) if not f.name.startswith(".")]
+        files = sorted(file for file in folder.glob(f"{depth}*") if _CLASS_LIST.fullmatch(file.name))
         if other := next((file for file in files if class_list(file) != class_list(files[0])), None):
             raise PestwatchError(f"{files[0]} and {other} list different classes; give a YAML with `names`")
         if files:

@@ -19,7 +19,7 @@ class YoloFile:
     @staticmethod
     def holds_labels(path: Path) -> bool:
         """Empty, or starting with a row of numbers: not a README, a list of photos or the class names."""
-        if path.name == "classes.txt" or split_named(path.stem):
+        if path.name.lower() == "classes.txt" or split_named(path.stem):
             return False
         return bool(re.match(rb"[\s\x80-\xff]*(\Z|\d[\d.]*([ \t]+-?[\d.]+){2})", path.read_bytes()))
 

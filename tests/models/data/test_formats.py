@@ -163,6 +163,7 @@ def test_one_missing_label_file_is_a_negative_but_all_missing_is_a_mistake(tmp_p
     [
         ({"nc": 3}, "nc is 3, but there are 2 names"),
         ({"names": {0: "a", 2: "b"}}, "gaps"),
+        ({"names": ["a", " "]}, "class 1 has no name"),
         ({"names": ["a", "a"]}, "share a name"),
         ({"val": "vaild/images"}, "'vaild/images' is not found"),
         ({"val": "../vaild/images"}, "'../vaild/images' is not found"),
