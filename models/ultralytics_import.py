@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..edge.core.errors import PestwatchError
 from .architectures import ARCHITECTURES, Design
 from .networks.blocks import Conv, batch_norm
-from .networks.graph import Graph
+from .networks.layer_list import LayerList
 
 REMEDY = "export it to ONNX with Ultralytics (`yolo export format=onnx`) and use that file"
 _UNREADABLE = pickle.PickleError, RuntimeError, ValueError, EOFError, AttributeError, LookupError, TypeError
@@ -100,7 +100,7 @@ def _candidates(modules: dict[str, Any], classes: int) -> Iterator[Design]:
 
 def _same_network(network: nn.Module, theirs: dict[str, Any], weights: dict[str, Tensor]) -> bool:
     """Weights of equal shape are not enough: an edited YAML can change wiring, strides or activations."""
-    assert isinstance(network, Graph)
+    assert isinstance(network, LayerList)
     if {k: v.shape for k, v in network.state_dict().items()} != {k: v.shape for k, v in weights.items()}:
         return False
     for number, sources in network.sources.items():

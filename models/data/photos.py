@@ -12,7 +12,6 @@ from ...edge.capture.photo import read_header
 from ...edge.core.arrays import Boxes, Indices, Mask
 from ...edge.core.boxes import area, intersection
 from ...edge.core.errors import PestwatchError
-from .text import read_text as read_text
 
 # Labelling tools round, and let a box overhang a little. Past this share of a side, it is a mistake.
 OVERHANG = 0.05

@@ -20,11 +20,6 @@ _HELD_OUT = {"val": "validation", "test": "test"}
 class Survey:
     boxes: dict[str, Counter[str]]  # by split, then class
     sides: dict[str, list[float]]  # by class: the 5th, 50th and 95th percentile of √area, in pixels
-    dataset: Dataset
-
-    @property
-    def leaks(self) -> list[tuple[Path, Path]]:
-        return leaks(self.dataset, ["val"]).get("val", [])
 
 
 def survey(dataset: Dataset) -> Survey:
@@ -38,7 +33,7 @@ def survey(dataset: Dataset) -> Survey:
     sides = {
         str(name): np.percentile(every_side[labels == name], [5, 50, 95]).tolist() for name in set(labels)
     }
-    return Survey(boxes, sides, dataset)
+    return Survey(boxes, sides)
 
 
 def copy_warnings(dataset: Dataset, splits: Sequence[str] = tuple(_HELD_OUT)) -> Iterator[str]:
