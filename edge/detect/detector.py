@@ -134,7 +134,9 @@ class Detector(Finder):
         if self._open_video_twin is None:
             return self
         with self._opening:
-            self._video_twin = self._video_twin or self._open_video_twin()
+            if self._video_twin is None:
+                self._video_twin = self._open_video_twin()
+                self._video_twin.engine.cancelled = self.engine.cancelled
             return self._video_twin
 
     def close(self) -> None:

@@ -15,8 +15,8 @@ from ...edge.core.boxes import area, centres, intersection, sides
 from ...edge.model.manifest import Manifest
 from ..data.photos import LabelledPhoto
 from ..training.augmentation import Sample
-from ..training.photo_source import ScaledPhotos
 from ..training.recipe import Recipe
+from ..training.scaled_photos import ScaledPhotos
 from . import clutter
 from .cutouts import Cutout, cut_out, paste, without_unboxed_marks
 
@@ -54,6 +54,8 @@ class _Scene:
     canvas: Floats
     boxes: list[Floats] = field(default_factory=list)
     class_ids: list[int] = field(default_factory=list)
+    unlabelled: tuple[Floats, ...] = ()
+    """A real piece's `ignored` regions and what is `unboxed` in them."""
 
     def add_clutter(self, kinds: Clutter, rng: Generator, share: float = 1) -> None:
         for draw, chance in kinds:
@@ -128,7 +130,9 @@ class CardSource:
             x, y = centres(clipped).astype(int).clip(0, self._size - 1).T
             visible &= ~clutter.surroundings(scene.canvas, rng)[y, x]
         image = _photograph(scene.canvas, rng, 0.6 if settling else 1)
-        return Sample(image, clipped[visible], np.array(scene.class_ids, np.int64)[visible])
+        return Sample(
+            image, clipped[visible], np.array(scene.class_ids, np.int64)[visible], *scene.unlabelled
+        )
 
     def _real_card(self, folder: _Folder, settling: bool, rng: Generator) -> _Scene:
         # Mostly near the labels' scale, since size is much of what tells a speck from an insect.
@@ -180,15 +184,21 @@ class CardSource:
         corner = np.clip(corner, 0, extent - window).astype(int)
         part = photo.image[corner[1] : corner[1] + window[1], corner[0] : corner[0] + window[0]]
         image = cv2.resize(cv2.blur(part, (2, 2)) if zoom < 0.55 else part, (self._size, self._size))
-        xyxy = (photo.xyxy - np.tile(corner, 2)) * np.tile(self._size / window, 2)
+        xyxy = (np.vstack([photo.xyxy, photo.ignored]) - np.tile(corner, 2)) * np.tile(self._size / window, 2)
         if rng.random() < 0.5:
             image, xyxy = cv2.transpose(image), xyxy[:, [1, 0, 3, 2]]
         for axis in (0, 1):
             if rng.random() < 0.5:
                 image = cv2.flip(image, 1 - axis)
                 xyxy[:, [axis, axis + 2]] = self._size - xyxy[:, [axis + 2, axis]]
+        xyxy, ignored = np.split(xyxy.astype(np.float32), [len(photo.xyxy)])
         near = area(xyxy.clip(0, self._size)) > 0
-        return _Scene(image.astype(np.float32), list(xyxy[near]), photo.class_id[near].tolist())
+        return _Scene(
+            image.astype(np.float32),
+            list(xyxy[near]),
+            photo.class_id[near].tolist(),
+            (ignored, photo.unboxed),
+        )
 
     def _add(
         self,

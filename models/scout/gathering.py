@@ -1,9 +1,5 @@
-"""The bundled models' training set: four public sets, brought to one class, one scale and one kind of box.
+"""The bundled model's training set: four public sets, brought to one class, one scale and one kind of box."""
 
-python -m pestwatch.models.scout.gathering DATA OUT
-"""
-
-import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +36,8 @@ SETS = (
 )
 
 
-def gather(data: Path, out: Path) -> None:
+def gather(data: Path, out: Path) -> Path:
+    """Returns the new set's YAML."""
     for public in SETS:
         dataset = load_dataset(data / public.folder)
         validation = dataset.photos("val")
@@ -50,6 +47,7 @@ def gather(data: Path, out: Path) -> None:
                 _write(out / public.folder / split, photo.path.stem, *_standardised(photo, public))
     folders = {split: [f"{public.folder}/{split}/images" for public in SETS] for split in ("train", "val")}
     (out / "data.yaml").write_text(yaml.safe_dump(folders | {"names": ["insect"]}))
+    return out / "data.yaml"
 
 
 def _standardised(photo: LabelledPhoto, public: PublicSet) -> tuple[Image, Boxes]:
@@ -71,10 +69,3 @@ def _write(folder: Path, name: str, image: Image, xyxy: Boxes) -> None:
     cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 97))[1].tofile(folder / "images" / f"{name}.jpg")
     shares = np.hstack([centres(xyxy), sides(xyxy)]) / np.tile(image.shape[1::-1], 2)
     np.savetxt(folder / "labels" / f"{name}.txt", shares, "0 %.6f %.6f %.6f %.6f")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds the public sets")
-    parser.add_argument("out", type=Path)
-    gather(**vars(parser.parse_args()))

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ..networks.blocks import Conv
-from ..networks.graph import Graph
-from ..networks.head import Head, class_prior
+from ..networks.head import DirectHead
+from ..networks.layer_list import LayerList
 from ..networks.wsd import WMConv
 
 Plain = partial(Conv, kernel=3, activation=nn.ReLU)
@@ -36,21 +36,6 @@ class Shortcut(nn.Module):
             self.folded = True
 
 
-class NarrowHead(Head):
-    """One convolution a level, shared by boxes and classes, and four distances in place of 64 bins."""
-
-    def __init__(self, widths: list[int], strides: list[int], classes: int) -> None:
-        super().__init__(strides)
-        width = 32 if classes <= 16 else 64
-        self.shared = nn.ModuleList(Plain(inputs, width) for inputs in widths)
-        self.sides = nn.ModuleList(_output(width, 4, 1.0) for _ in strides)
-        self.logits = nn.ModuleList(_output(width, classes, class_prior(classes, s)) for s in strides)
-
-    def towers(self, level: int, features: Tensor) -> tuple[Tensor, Tensor]:
-        shared = self.shared[level](features)
-        return self.sides[level](shared), self.logits[level](shared)
-
-
 class Merge(nn.Module):
     def __init__(self, _width: int) -> None:
         super().__init__()
@@ -59,8 +44,8 @@ class Merge(nn.Module):
         return coarse + fine
 
 
-def scout(classes: int, *, stride4_head: bool = False, wmconv: bool = False) -> Graph:
-    net = Graph()
+def scout(classes: int, *, stride4_head: bool = False, wmconv: bool = False) -> LayerList:
+    net = LayerList()
     halve = WMConv if wmconv else partial(Plain, stride=2)
     net.down(partial(Plain, stride=2), 16)
     stages = [net.down(halve, 32)]
@@ -72,12 +57,8 @@ def scout(classes: int, *, stride4_head: bool = False, wmconv: bool = False) -> 
     for finer in reversed(stages if stride4_head else stages[1:]):
         net.add(Point, net.widths[finer])
         levels.insert(0, net.fuse(Merge, net.up(), finer))
-    head = NarrowHead([net.widths[n] for n in levels], [net.strides[n] for n in levels], classes)
+    width = 32 if classes <= 16 else 64
+    head = DirectHead(
+        [Plain(net.widths[n], width) for n in levels], [net.strides[n] for n in levels], classes
+    )
     return net.end_with(head, levels)
-
-
-def _output(inputs: int, outputs: int, bias: float) -> nn.Conv2d:
-    conv = nn.Conv2d(inputs, outputs, 1)
-    nn.init.normal_(conv.weight, std=0.01)
-    conv.bias = nn.Parameter(torch.full((outputs,), bias))
-    return conv

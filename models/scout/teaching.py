@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 def taught(
-    recipe: Recipe, teacher_file: Path, teacher_scale: float | None, data: str, out: Path, team: object = None
+    recipe: Recipe, teacher_file: Path, teacher_scale: float | None, data: str, out: Path
 ) -> tuple[Recipe, Dataset]:
     """The recipe with the teacher's name and licence in its manifest, and the set as it labels it."""
     with open_detector(

@@ -12,7 +12,6 @@ from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.checkpoint import load_checkpoint
 from pestwatch.models.data.photos import LabelledPhoto
 from pestwatch.models.scout import cards, cutouts
-from pestwatch.models.training.muon import Muon
 from pestwatch.models.training.recipe import Recipe
 
 
@@ -57,23 +56,21 @@ def test_composed_boxes_lie_on_the_insects_and_cover_them_all(tmp_path, monkeypa
     assert seen > 60
 
 
-def test_muon_steps_as_pytorchs_own_does_on_a_matrix():
-    if not hasattr(torch.optim, "Muon"):
-        pytest.skip("this PyTorch has no Muon")
-    torch.manual_seed(0)
-    start = torch.randn(16, 40)
-    ours, theirs = torch.nn.Parameter(start.clone()), torch.nn.Parameter(start.clone())
-    optimizers = (
-        Muon([ours], lr=0.01, betas=(0.9, 0.99), weight_decay=0.1),
-        torch.optim.Muon([theirs], lr=0.01, momentum=0.9, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+def test_an_ignored_region_moves_with_its_piece_of_card(tmp_path, monkeypatch):
+    image = card([(40, 40)], (300, 300))
+    image[150:230, 100:160] = (255, 0, 255)
+    cv2.imwrite(str(tmp_path / "a.png"), image)
+    boxes, ignored = np.float32([[38, 38, 50, 50]]), np.float32([[100, 150, 160, 230]])
+    photo = LabelledPhoto(tmp_path / "a.png", 300, 300, boxes, ("fly",), ignored)
+    source = cards.CardSource(
+        [photo], Manifest(("fly",), tile="auto"), Recipe(architecture="scout", size=288)
     )
-    for _ in range(3):
-        ours.grad = torch.randn(16, 40)
-        theirs.grad = ours.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-        optimizers[0].load_state_dict(optimizers[0].state_dict())
-    assert (ours - theirs).norm() < 0.05 * (theirs - start).norm()  # theirs rounds to bfloat16
+    monkeypatch.setattr(cards, "_photograph", lambda canvas, *_: canvas)
+    samples = [source.sample(0, np.random.default_rng(seed), 0) for seed in range(20)]
+    marked = [(s, np.argwhere((s.image == (255, 0, 255)).all(2))[:, ::-1]) for s in samples]
+    marked = [(sample.ignored[0], points) for sample, points in marked if len(points)]
+    assert len(marked) > 5
+    assert all(((points >= box[:2] - 1) & (points <= box[2:] + 1)).all() for box, points in marked)
 
 
 def test_a_teacher_labels_video_and_photos_for_scout(pestwatch, dots_onnx, tmp_path):
