@@ -23,6 +23,7 @@ import torch
 
 from ..cli.console import print_table, write_json
 from ..cli.options import json_option
+from ..edge.core.heap import keep_freed_memory
 from ..edge.core.machine import usable_cores
 from ..models.data.dataset import load_dataset
 from ..models.evaluation.report import evaluate
@@ -46,8 +47,11 @@ class Job:
 def train_pestwatch(job: Job, out: Path, mixed_precision: bool = True) -> tuple[list[float], Path]:
     """When each epoch ended, and the best checkpoint."""
     torch.set_num_threads(job.threads)
+    keep_freed_memory()
     settings = {"size": job.size, "batch": job.batch, "epochs": job.epochs, "seed": job.seed}
-    recipe = load_recipe(job.architecture, settings | {"mixed_precision": mixed_precision})
+    recipe = load_recipe(
+        job.architecture, settings | {"mixed_precision": mixed_precision, "validate_every": 1}
+    )
     with join_group() as group:
         trainer = Trainer(recipe, load_dataset(job.data), out, group)
         return [time.perf_counter() for _ in trainer.epochs()], trainer.folder.best

@@ -120,7 +120,8 @@ def _follow(trainer: Trainer, devices: str) -> None:
         status = _Status(update)
         for e in trainer.epochs(status.on_step, status.on_validated_photo):
             scores = "" if e.map50 is None else f"  mAP50 {e.map50:.3f}  mAP50-95 {e.map50_95:.3f}"
-            losses = f"box {e.box_loss:.3f}  class {e.class_loss:.3f}  DFL {e.dfl_loss:.3f}"
+            losses = f"box {e.box_loss:.3f}  class {e.class_loss:.3f}"
+            losses += f"  DFL {e.dfl_loss:.3f}" if e.dfl_loss else ""  # only a head with bins has it
             print(f"epoch {e.epoch:3}  {e.seconds:5.0f} s  {losses}{scores}", flush=True)
             status.on_epoch()
     plot_training(trainer.history, trainer.folder.path / "curves.png")

@@ -83,7 +83,7 @@ def _even_out_channels(backbone: MobileNet) -> list[Rescaling]:
     outputs = []
     for stage in backbone.blocks:
         # A stage's bottlenecks all add to one map, so they share its unit.
-        gains = [
+        gains: list[Tensor] = [
             _norm(block.pw_proj).weight for block in stage.children() if isinstance(block, InvertedBottleneck)
         ]
         shared_unit = torch.stack(gains).norm(dim=0) if gains else None
@@ -117,7 +117,7 @@ def _rescale(layer: Layer, given: Rescaling, unit: Tensor | None = None) -> Resc
         unit = deviation if layer.linear else (norm.bias.relu() + DEVIATIONS_TO_CLIP * deviation) / 6
     unit, offset = unit.clamp(min=1e-3), norm.bias * layer.linear
     variance = norm.running_var * stretch**2
-    norm.weight *= ((variance + norm.eps) / (norm.running_var + norm.eps)).sqrt() / (stretch * unit)
+    norm.weight.mul_(((variance + norm.eps) / (norm.running_var + norm.eps)).sqrt() / (stretch * unit))
     norm.bias.sub_(offset).div_(unit)
     norm.running_mean *= stretch
     norm.running_var.copy_(variance)

@@ -38,13 +38,13 @@ class Neck(nn.Module):
 class Ranger(nn.Module):
     def __init__(self, classes: int, *, stride4_head: bool = False) -> None:
         super().__init__()
-        self._levels = slice(0 if stride4_head else 1, None)
-        strides = MobileNet.STRIDES[self._levels]
+        self._finest = 0 if stride4_head else 1
+        strides = MobileNet.STRIDES[self._finest :]
         widths = [NECK_WIDTHS[stride] for stride in strides]
         self.backbone = MobileNet()
-        self.neck = Neck(MobileNet.WIDTHS[self._levels], widths)
+        self.neck = Neck(MobileNet.WIDTHS[self._finest :], widths)
         self.head = DirectHead([Layer(width, width, 3) for width in widths], strides, classes)
 
     def forward(self, images: Tensor) -> Predictions | Tensor:
-        output: Predictions | Tensor = self.head(*self.neck(self.backbone(images)[self._levels]))
+        output: Predictions | Tensor = self.head(*self.neck(self.backbone(images)[self._finest :]))
         return output

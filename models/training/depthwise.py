@@ -4,15 +4,17 @@ It has none for the input's gradient under a stride, nor for the gradient of a k
 plain loops for those took a third of ranger's step.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.grad import conv2d_input, conv2d_weight
 
 WIDEST_FAST_KERNEL = 3
+_input_gradient: Callable[..., Tensor] = nn.grad.conv2d_input
+_kernel_gradient: Callable[..., Tensor] = nn.grad.conv2d_weight
 
 
 def speed_up_depthwise(network: nn.Module) -> None:
@@ -36,7 +38,7 @@ def _is_slow(conv: nn.Conv2d) -> bool:
 
 
 def _convolve(conv: nn.Conv2d, x: Tensor) -> Tensor:
-    y: Tensor = _Depthwise.apply(x, conv.weight, conv.stride[0])  # type: ignore[no-untyped-call]
+    y: Tensor = _Depthwise.apply(x, conv.weight, conv.stride[0])
     return y if conv.bias is None else y + conv.bias.to(y.dtype)[:, None, None]
 
 
@@ -56,7 +58,7 @@ class _Depthwise(torch.autograd.Function):
         if stride > 1:
             unstrided = torch.zeros_like(x)
             unstrided[..., ::stride, ::stride] = gradient
-        of_input = conv2d_input(x.shape, kernel, unstrided, padding=side // 2, groups=channels)
+        of_input = _input_gradient(x.shape, kernel, unstrided, padding=side // 2, groups=channels)
 
         padded = F.pad(x, [side // 2] * 4)
         rows, columns = (stride * (length - 1) for length in gradient.shape[2:])
@@ -64,5 +66,6 @@ class _Depthwise(torch.autograd.Function):
         for left in range(0, side, WIDEST_FAST_KERNEL):
             width = min(WIDEST_FAST_KERNEL, side - left)
             seen = padded[..., : rows + side, left : left + columns + width]
-            strips.append(conv2d_weight(seen, (channels, 1, side, width), gradient, stride, groups=channels))
+            shape = channels, 1, side, width
+            strips.append(_kernel_gradient(seen, shape, gradient, stride, groups=channels))
         return of_input, torch.cat(strips, 3), None

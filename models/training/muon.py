@@ -50,7 +50,7 @@ class Muon(torch.optim.AdamW):
 def _orthogonalised(matrices: Tensor, precision: torch.dtype) -> Tensor:
     """Each matrix with its singular values pushed towards 1, by Newton-Schulz iteration."""
     tall = matrices.shape[1] > matrices.shape[2]
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(precision)
+    x: Tensor = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(precision)
     x = x.mT if tall else x
     for _ in range(5):
         gram = x @ x.mT

@@ -70,7 +70,7 @@ class Deployment(Section):
 
 
 class Recipe(Section):
-    architecture: str
+    architecture: str = "ranger"
     switches: dict[str, Switch] = Field(default_factory=dict)
     weights: str | None = None  # a checkpoint to start from
     backbone: str | None = PUBLISHED_BACKBONE  # ranger's first weights: a name on the hub, a file or a folder
@@ -194,5 +194,5 @@ def parse_yaml(text: str, where: str) -> Any:
 def _parse(text: str, where: str) -> dict[str, Any]:
     settings = parse_yaml(text, where)
     if not isinstance(settings, dict):
-        raise PestwatchError(f"{where} is no recipe; it needs at least `architecture: NAME`")
+        raise PestwatchError(f"{where} is no recipe; write a setting a line, such as `architecture: ranger`")
     return settings
