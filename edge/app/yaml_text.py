@@ -11,6 +11,7 @@ QUOTE_IT = "put a value that starts with a symbol, or holds a comma, ': ' or ' #
 
 # Pasted from a page or a message, they look like spaces and are none to YAML.
 _PLAIN_SPACES = str.maketrans("\xa0\u2007\u202f\u3000", "    ")
+_HINTS = {"\t": "indent with spaces", "`": f"remove any line of backticks, and {QUOTE_IT}"}
 _STANDARD_TAG = re.compile(r"tag:yaml.org,2002:(str|int|float|bool)")
 
 
@@ -28,9 +29,8 @@ class YamlText:
             node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.context_mark if "simple key" in str(error.context) else error.problem_mark
-            hint = (
-                "indent with spaces" if "'\\t'" in str(error.problem) else f"check its indent, and {QUOTE_IT}"
-            )
+            hints = (hint for symbol, hint in _HINTS.items() if repr(symbol) in str(error.problem))
+            hint = next(hints, f"check its indent, and {QUOTE_IT}")
             raise self.error(mark.line if mark else 0, f"this cannot be read as YAML; {hint}") from None
         self._refuse_swallowed_text(list(yaml.parse(text, yaml.SafeLoader)))
         return node

@@ -102,7 +102,9 @@ def _open(url: str, timeout_seconds: float) -> Any:
             _wants_sha_digest.discard(address)
             raise
     if address.scheme.startswith("rtsp"):  # each of its requests needs an answer, and FFmpeg makes them
-        raise PestwatchError("it asks for a SHA-256 digest over RTSP; set the camera's RTSP digest to MD5")
+        raise PestwatchError(
+            "it asks for a SHA-256 digest, which works only over HTTP; set its RTSP digest to MD5"
+        )
     _wants_sha_digest.add(address)
     return _open_either_way(address, timeout_seconds)
 

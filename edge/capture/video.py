@@ -43,9 +43,9 @@ def timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame | G
             continue
         # A raw stream has no timestamps, and a joined one starts them again.
         stamped = -1.0 if decoded.time is None else decoded.time - first_time
-        position = stamped if stamped > position else position + (1 + skipped) * interval
+        previous, position = position, stamped if stamped > position else position + (1 + skipped) * interval
         if skipped:
-            yield _skipped(name, skipped, f"before {position:.2f} s")
+            yield _skipped(name, skipped, f"between {max(previous, 0):.2f} and {position:.2f} s")
         skipped, read = 0, read + 1
         yield Frame(
             name,
@@ -68,12 +68,13 @@ def timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame | G
     if not read or is_short or skipped * interval > 1:
         raise PestwatchError(f"{name} breaks off after {read} frames; copy it again")
     if skipped:
-        yield _skipped(name, skipped, "at its end")
+        yield _skipped(name, skipped, f"after {position:.2f} s")
 
 
 def _skipped(name: str, count: int, where: str) -> Gap:
+    """A reader that has lost its way passes over frames without counting them."""
     frames = "1 damaged frame was" if count == 1 else f"{count} damaged frames were"
-    return Gap(name, f"{name}: {frames} skipped {where}", goes_on=True)
+    return Gap(name, f"{name}: at least {frames} skipped {where}", goes_on=True)
 
 
 def _promised_seconds(stream: Any) -> float:

@@ -96,6 +96,11 @@ def test_values_mean_what_they_say(load, tmp_path, encoding, newline):
             "cameras[2].zones[1].pints: unknown key; did you mean 'points'?",
         ),
         (STATION, "", "line 1: cameras: this is needed"),
+        (
+            STATION,
+            f"```yaml\n{STATION}```",
+            "line 1: this cannot be read as YAML; remove any line of backticks",
+        ),
         (STATION, "just words", "it should be lines of `key: value`"),
         (STATION, "a: &a [*a]", "nested too deeply"),
         (STATION, "#" * 300_000, "is over 256 kB"),

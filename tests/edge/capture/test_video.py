@@ -88,13 +88,16 @@ def half_zeros(packet):
 def test_damaged_frames_are_reported_and_the_rest_keep_their_times(
     tmp_path, monkeypatch, name, codec, damage, lost
 ):
-    monkeypatch.setattr("pestwatch.edge.capture.video.usable_cores", lambda: 8)
+    # What threads do to damage at the very end has a test of its own.
+    monkeypatch.setattr("pestwatch.edge.capture.video.usable_cores", lambda: 1 if 19 in lost else 8)
     items = list(open_source(str(damaged_video(tmp_path, name, codec, lost, damage))))
     (gap,), frames = ([item for item in items if isinstance(item, Gap) == kind] for kind in (True, False))
     kept = [number for number in range(20) if number not in lost]
     assert [frame.position for frame in frames] == pytest.approx([number / 10 for number in kept])
     assert [frame.index for frame in frames] == kept
-    assert gap.goes_on and f"{name}: {len(lost)} damaged" in gap.reason and items.index(gap) == lost[0]
+    assert (
+        gap.goes_on and f"{name}: at least {len(lost)} damaged" in gap.reason and items.index(gap) == lost[0]
+    )
 
 
 def test_a_video_with_reordered_frames_goes_on_after_damage(tmp_path):
@@ -104,9 +107,10 @@ def test_a_video_with_reordered_frames_goes_on_after_damage(tmp_path):
     assert [item.goes_on for item in items if isinstance(item, Gap)] == [True]
 
 
-def test_frames_that_the_decoders_threads_lose_at_the_end_are_reported(tmp_path, monkeypatch):
+@pytest.mark.parametrize("lost", [17, 19])
+def test_frames_that_the_decoders_threads_lose_at_the_end_are_reported(tmp_path, monkeypatch, lost):
     monkeypatch.setattr("pestwatch.edge.capture.video.usable_cores", lambda: 8)
-    items = list(open_source(str(damaged_video(tmp_path, "v.mp4", "libx264 -g 1", [17], zeros))))
+    items = list(open_source(str(damaged_video(tmp_path, "v.mp4", "libx264 -g 1", [lost], zeros))))
     (gap,) = (item for item in items if isinstance(item, Gap))
     assert gap.goes_on and f" {20 - (len(items) - 1)} damaged" in gap.reason
 
