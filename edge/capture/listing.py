@@ -62,7 +62,7 @@ def list_folder(folder: Path) -> list[Path]:
         subfolders[:] = [
             name
             for name in subfolders
-            if not _is_litter(name) and not os.path.exists(os.path.join(parent, name, OUTPUT_MARKER))
+            if not is_litter(name) and not os.path.exists(os.path.join(parent, name, OUTPUT_MARKER))
         ]
         found += [Path(parent, name) for name in names if is_media(name)]
     return sorted(_without_raw_twins(found), key=natural_key)
@@ -103,9 +103,9 @@ def _note_raw_twins(folder: Path, suffix: str) -> None:
     _log.warning("%s: where a %s file has a photo of the same name, only that is counted", folder, suffix)
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith(".") or name in _LITTER_FOLDERS
 
 
 def is_media(name: str) -> bool:
-    return not _is_litter(name) and os.path.splitext(name)[1].lower() in _LISTED_SUFFIXES
+    return not is_litter(name) and os.path.splitext(name)[1].lower() in _LISTED_SUFFIXES

@@ -21,6 +21,7 @@ from PIL import Image as Pillow
 
 from ..core.arrays import Image, Size
 from ..core.errors import PestwatchError, first_line
+from .address import source_name
 from .frame import Frame, Picture
 from .listing import RAW_SUFFIXES
 from .pixels import as_bgr, check_pixel_limit, upright
@@ -216,7 +217,8 @@ def _named_errors(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # decoders meet a damaged file with errors of any kind
         cause = getattr(error, "strerror", None) or first_line(error)
-        raise PestwatchError(f"{path} cannot be read ({cause}); copy or save it again") from None
+        name = source_name(str(path))  # it may be a camera's address, given by mistake
+        raise PestwatchError(f"{name} cannot be read ({cause}); copy or save it again") from None
 
 
 def _raw_photo_error(path: Path) -> PestwatchError:

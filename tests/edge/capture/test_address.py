@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from pestwatch.edge import PestwatchError
 from pestwatch.edge.capture import address as addresses
 from pestwatch.edge.capture.address import Address, name_in_version_1, redact, source_name
+from pestwatch.edge.capture.photo import read_photo
 from pestwatch.edge.capture.sources import open_source
 
 
@@ -72,6 +74,11 @@ def test_a_mistyped_address_is_not_echoed(typed):
     with pytest.raises(PestwatchError) as raised:
         open_source(typed)
     assert "SECRET" not in str(raised.value)
+
+
+def test_an_address_given_as_a_photo_is_not_echoed():
+    with pytest.raises(PestwatchError, match=r"^http:/\*\*\*@cam/snapshot.jpg#\w+ cannot be read"):
+        read_photo(Path("http://u:SECRET@cam/snapshot.jpg"))
 
 
 def test_any_secret_stays_hidden_wherever_it_is(monkeypatch):
