@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def write_orin(root, online):
 def jetpack(tmp_path_factory):
     """Its Python, and a folder of its packages. An install of 0.1.0 has left onnxruntime among them."""
     folder = tmp_path_factory.mktemp("jetpack")
-    python, packages = python_3_10(folder / "usr", "linux-aarch64"), folder / "packages"
+    python, packages = python_3_10(folder / "usr", "--platform", "linux-aarch64"), folder / "packages"
     options = (
         "--python-version",
         "3.10",
@@ -87,8 +88,8 @@ def orin(request, jetpack, tmp_path_factory):
     write_orin(root := tmp_path_factory.mktemp("orin"), request.param)
     qemu = program("qemu-aarch64"), "-cpu", "cortex-a76", "-r", JETSON_KERNEL, "-L", root
 
-    def run(*arguments):
-        command = list(map(str, (*qemu, python, "-m", "pestwatch.cli", *arguments)))
+    def run(*arguments, module="pestwatch.cli"):
+        command = list(map(str, (*qemu, python, "-m", module, *arguments)))
         environment = os.environ | {"PYTHONPATH": str(packages)}
         return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=root)
 
@@ -104,6 +105,10 @@ def trap(tmp_path_factory):
         assert all(card.catch(100) for _ in range(arrivals))
         cv2.imwrite(str(folder / f"trap_2026-06-0{day}_12-00-00.jpg"), card.photograph())
     return folder
+
+
+def test_this_orin_has_the_fault_that_onnxruntime_is_refused_for(orin):
+    assert (orin(module="onnxruntime.datasets.__init__").returncode == -signal.SIGABRT) == orin.has_cores_off
 
 
 def test_detect_gives_the_same_boxes(orin, pestwatch, trap):

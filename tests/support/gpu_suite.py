@@ -19,7 +19,7 @@ from pestwatch.edge.engines.gpu.checks import device_checks
 from pestwatch.edge.engines.gpu.device import open_device
 from pestwatch.edge.model.description import Model
 from pestwatch.models.torch_engine import TorchEngine, as_network_input
-from pestwatch.models.training.graphs import GraphedPasses
+from pestwatch.models.training.cuda_graphs import CudaGraphPasses
 
 
 def check_engines_find_the_cpus_boxes(architecture):
@@ -59,7 +59,7 @@ def check_graphs_give_the_plain_gradients(architecture):
     for network in (plain, graphed):
         step(predictor(network), batches[0])
         network.zero_grad()
-    passes = GraphedPasses(graphed, predictor(graphed), batches[0])
+    passes = CudaGraphPasses(graphed, predictor(graphed), batches[0])
     for images in batches[1:]:  # two, whose gradients add up
         step(predictor(plain), images)
         passes.propagate(step(passes.predict, images))

@@ -4,12 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import tomllib
+import pytest
 from packaging.requirements import Requirement
 from rtsp import program
 
 ROOT = Path(__file__).parents[2]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PROJECT = pytest.importorskip("tomllib").loads((ROOT / "pyproject.toml").read_text())["project"]
 JETSON_KERNEL = "5.15.148-tegra"
 
 
@@ -36,7 +36,7 @@ def uv_pip(*arguments, **options):
     return call(sys.executable, "-m", "uv", "pip", *arguments, "--quiet", **options)
 
 
-def python_3_10(folder, platform="linux-64"):
-    create = "create", "-y", "-q", "--always-copy", "-c", "conda-forge", "--platform", platform
+def python_3_10(folder, *options):
+    create = "create", "-y", "-q", "--always-copy", "-c", "conda-forge", *options
     call(program("micromamba"), *create, "-p", folder, "python=3.10")
     return folder / "bin" / "python3.10"
