@@ -11,10 +11,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 WIDEST_FAST_KERNEL = 3
-_input_gradient: Callable[..., Tensor] = nn.grad.conv2d_input
-_kernel_gradient: Callable[..., Tensor] = nn.grad.conv2d_weight
+_input_gradient: Callable[..., Tensor] = conv2d_input
+_kernel_gradient: Callable[..., Tensor] = conv2d_weight
 
 
 def speed_up_depthwise(network: nn.Module) -> None:

@@ -1,4 +1,5 @@
 import csv
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import torch
 from click.testing import CliRunner
 from shapes import shapes_set
 
+from pestwatch.cli import train
 from pestwatch.cli.train import command
 from pestwatch.models.checkpoint import load_checkpoint
 
@@ -89,3 +91,20 @@ def test_the_command_runs_under_torchrun_on_a_time_budget(arguments, tmp_path):
 def test_set_needs_a_key_and_a_value(arguments):
     result = CliRunner().invoke(command, [*arguments, "--set", "epochs"])
     assert result.exit_code == 2 and "KEY=VALUE" in result.stderr
+
+
+def test_with_no_network_named_ranger_trains_and_a_log_hears_of_progress_and_copies(
+    arguments, tmp_path, monkeypatch
+):
+    shutil.copy(tmp_path / "train/images/0.png", tmp_path / "valid/images/0.png")
+    monkeypatch.setattr(train, "_SECONDS_BETWEEN_NOTES", 0)
+    result = CliRunner().invoke(command, [*arguments[1:], "--epochs", "1"], catch_exceptions=False)
+    for line in (
+        "1 of 2 validation photos (50%) copy a training photo",
+        "exact duplicates",
+        "Training; 50.0% of the run is done.",
+        "Validating, photo 2;",
+    ):
+        assert line in result.stderr
+    manifest = load_checkpoint(tmp_path / "run/best.safetensors").manifest
+    assert manifest.architecture == "ranger" and "mobilenetv4" in manifest.origin

@@ -1,3 +1,0 @@
-from .layer_list import LayerList as Graph
-
-__all__ = ["Graph"]

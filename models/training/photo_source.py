@@ -1,3 +1,0 @@
-from .scaled_photos import ScaledPhotos
-
-__all__ = ["ScaledPhotos"]
