@@ -62,7 +62,6 @@ def command(
 ) -> None:
     """Counts by hour, day, week, photo or insect, from the store of `run`."""
     from ..edge.reports import formats, insects, sheets
-    from ..edge.reports.page import html_page
     from ..edge.reports.periods import midnight, time_zone
     from ..edge.reports.summary import alerts_in
     from ..edge.reports.tally import site_zone, tally
@@ -99,6 +98,8 @@ def command(
         if out and form == "xlsx":
             _save(out, formats.workbook_bytes(counts, result))
         elif form == "html":
+            from ..edge.reports.page import html_page
+
             with _opened(out, form) as file:
                 file.write(html_page(counts, result, site, crops))
         else:

@@ -81,33 +81,43 @@ def _threshold_changes(
         threshold, last = reading.threshold, None
         for last in (alert for alert in earlier if alert.rule.casefold() == threshold.rule.casefold()):
             if changed_from is not None and last.time >= changed_from:
-                groundless = readings(figures, [threshold], last.time)[0][0].share < NEAR
+                groundless = not _has_ground(figures, threshold, last.time)
                 if groundless != last.withdrawn:
                     yield (last := last._replace(withdrawn=groundless))
         if reading.value is not None:
-            yield from _next_step(figures.source.source, reading, last, at, changed_from is not None)
+            yield from _next_step(figures, reading, last, at, changed_from is not None)
 
 
 def _next_step(
-    source: str, reading: Reading, last: Alert | None, at: float, is_revision: bool
+    figures: SourceFigures, reading: Reading, last: Alert | None, at: float, is_revision: bool
 ) -> Iterator[Alert]:
-    """Begins, resumes or ends an episode. `is_revision` says that nothing new has been observed."""
-    threshold = reading.threshold
+    """Begins, resumes or ends an episode. `is_revision` says that the past may have changed."""
+    source, threshold = figures.source.source, reading.threshold
     message = f"{source}: {threshold.describe(reading.value or 0)}; the threshold is {threshold.limit:g}"
     if last and last.ended is None and not last.withdrawn:
         if reading.share < NEAR:
             yield last._replace(ended=max(at, last.time))
-        return
-    window = 0 if threshold.window == "card" else threshold.window
-    if last and (at <= last.time or (is_revision and (last.ended is None or last.ended >= at - window))):
-        if reading.over:  # the same insects as before
+    elif last and (at <= last.time or (is_revision and _may_go_on(figures, threshold, last))):
+        if reading.over:
             moved = last._replace(time=at, message=message) if last.withdrawn else last
             yield moved._replace(ended=None, withdrawn=False)
-        return
-    if last and last.ended is None:
-        yield last._replace(ended=at)
-    if reading.over:
-        yield Alert(_NEW, source, at, "threshold", threshold.rule, message)
+    else:
+        if last and last.ended is None:
+            yield last._replace(ended=at)
+        if reading.over:
+            yield Alert(_NEW, source, at, "threshold", threshold.rule, message)
+
+
+def _may_go_on(figures: SourceFigures, threshold: Threshold, alert: Alert) -> bool:
+    """Whether an episode's end has lost its ground, or its photo has been given another time."""
+    if alert.ended is None:
+        return figures.last_seen(alert.time) != alert.time
+    return _has_ground(figures, threshold, alert.ended)
+
+
+def _has_ground(figures: SourceFigures, threshold: Threshold, at: float) -> bool:
+    (reading,), _ = readings(figures, [threshold], at)
+    return reading.share >= NEAR
 
 
 def _saturation_changes(database: sqlite3.Connection, source: str, at: float) -> Iterator[Alert]:

@@ -6,8 +6,8 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from ..store.records import Alert, Mode, Statement
 from ..store.statements import TREATMENTS, standing
 from ..store.store import Store
 from .counts import Counts, together
-from .overview import Overview, Standing, overview
 from .periods import DAY, WEEK, periods
 from .tally import Tally
+
+if TYPE_CHECKING:
+    from .overview import Overview, Standing
 
 MOST_WEEKS = 26
 """What fits across a page."""
@@ -51,6 +53,8 @@ class Summary:
 
 def summary(store: Store, tally: Tally) -> Summary | None:
     """Of the tally's sources and days. None if nothing was observed."""
+    from .overview import overview  # it loads pydantic, which a table or a CSV does without
+
     seen = np.flatnonzero(np.any([~np.isnan(series.count) for series in tally.series], axis=0))
     if not len(seen):
         return None
@@ -69,9 +73,7 @@ def summary(store: Store, tally: Tally) -> Summary | None:
         for mode in get_args(Mode)
         for table in _tables([each for each in standings if each.mode == mode])
     ]
-    return Summary(
-        Overview(found.zone, found.starts, found.ends, standings), tally.starts[seen[0]], end, tables
-    )
+    return Summary(replace(found, standings=standings), tally.starts[seen[0]], end, tables)
 
 
 def alerts_in(store: Store, tally: Tally) -> list[Alert]:

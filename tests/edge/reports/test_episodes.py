@@ -105,6 +105,29 @@ def test_a_real_outbreak_after_a_false_one_is_sent(tmp_path):
         assert [text[:8] for text in phone.received()] == ["trap: 6 ", "trap: 7 "]
 
 
+def test_names_given_to_the_latest_catches_begin_a_new_episode(tmp_path):
+    with empty_store(tmp_path, {"class": "thrips", "count": 5, "window": "7d"}) as store:
+        trap, phone = Trap(store), Phone(store)
+        trap.photo(0)
+        for day, new in ((7, 6), (14, 0), (20, 6)):
+            if catches := trap.photo(day, new, fresh=True):
+                say(store, "named", catches, "Thrips")
+        assert alert_days(store) == [7, 20] and len(phone.received()) == 2
+
+
+def test_an_undoing_some_photos_later_resumes_the_episode(tmp_path):
+    with empty_store(tmp_path, {"count": 5}) as store:
+        trap, phone = Trap(store), Phone(store)
+        trap.photo(0)
+        catches = trap.photo(0.1, 6)
+        phone.received()
+        step = say(store, "rejected", catches)
+        trap.photo(0.2)
+        trap.photo(0.3)
+        take_back(store, step)
+        assert [alert.ended for alert in standing_alerts(store)] == [None] and len(phone.received()) == 1
+
+
 def test_an_alert_that_was_withdrawn_before_it_went_goes_only_if_it_comes_back(tmp_path):
     with empty_store(tmp_path, {"count": 5}) as store:
         trap, phone = Trap(store), Phone(store)
