@@ -22,7 +22,7 @@ _TREATMENT_NAMES = {"spray": "Spray", "release": "Release", "lure": "Lure change
 
 
 def count_sheet(tally: Tally) -> Sheet:
-    return Sheet(tally.columns, (row.values() for row in tally.rows()))
+    return Sheet(tally.columns, tally.row_values())
 
 
 def csv_text(tally: Tally) -> str:

@@ -7,11 +7,12 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Indices
 from ..store.figures import SourceFigures, active_weeks, sources_in, weeks_with_insects
 from ..store.records import Source
 from ..store.store import Store
@@ -56,14 +57,20 @@ class Tally:
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each class and period that was observed, in order of time."""
-        by_period: list[list[dict[str, Any]]] = [[] for _ in self.starts]
-        starts, columns = [local_time(start, self.zone) for start in self.starts.tolist()], self.columns
+        columns = self.columns
+        return [dict(zip(columns, values, strict=True)) for values in self.row_values()]
+
+    def row_values(self) -> Iterator[tuple[Any, ...]]:
+        by_period: list[list[tuple[Any, ...]]] = [[] for _ in self.starts]
+        starts = np.array([local_time(start, self.zone) for start in self.starts.tolist()], object)
         for series in self.series:
+            seen = np.flatnonzero(~np.isnan(series.count))
             places = (series.place, series.direction)[: len(PLACE_COLUMNS[self.what])]
-            for period, *figures in _observed_figures(series):
-                values = starts[period], series.source, *places, series.label, *figures
-                by_period[period].append(dict(zip(columns, values, strict=True)))
-        return [row for rows in by_period for row in rows]
+            names = map(repeat, (series.source, *places, series.label))
+            rows = zip(starts[seen], *names, *_figures(series, seen), strict=False)
+            for period, row in zip(seen.tolist(), rows, strict=True):
+                by_period[period].append(row)
+        return chain.from_iterable(by_period)
 
 
 def or_none(values: Floats) -> list[float | None]:
@@ -112,12 +119,10 @@ def _active_spans(database: sqlite3.Connection, sources: list[Source]) -> set[tu
     return {(day - DAY, day + 10 * DAY) for day in days}
 
 
-def _observed_figures(series: Series) -> Iterator[tuple[Any, ...]]:
-    """Each observed period's number, and its `_FIGURES`."""
-    seen = np.flatnonzero(~np.isnan(series.count))
+def _figures(series: Series, seen: Indices) -> tuple[list[Any], ...]:
+    """A list for each of `_FIGURES`."""
     count = series.count[seen].round(2) if series.mode == "present" else series.count[seen].astype(int)
-    return zip(
-        seen.tolist(),
+    return (
         count.tolist(),
         series.observed_hours[seen].round(6).tolist(),
         series.undated[seen].astype(int).tolist(),
@@ -126,5 +131,4 @@ def _observed_figures(series: Series) -> Iterator[tuple[Any, ...]]:
         or_none(series.per_day[seen].round(3)),
         or_none(series.dwell_seconds[seen].round(2)),
         series.truncated[seen].tolist(),
-        strict=True,
     )

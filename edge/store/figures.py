@@ -20,7 +20,7 @@ _EVENTS = f"events INDEXED BY events_to_count WHERE {COUNTS} AND kind = ?1 AND s
 _OF_SUBJECT = f"{_EVENTS} AND {LABEL} = ?3 AND place = ?4 AND direction = ?5"
 _USABLE = "problem = '' AND NOT EXISTS (SELECT 1 FROM cards WHERE id = card AND withdrawn)"
 _SURE_ON_CARD = "looks INDEXED BY looks_by_card WHERE card = {} AND problem = '' AND NOT doubtful"
-_IN_PERIOD = "time >= CAST(period.key AS REAL) AND time < period.value"
+_IN_PERIOD = "time >= CAST(period.key AS INTEGER) AND time < period.value"
 _CONTEXT_LOOKS = 200
 
 
@@ -87,21 +87,20 @@ class SourceFigures:
         doubtful time; the seconds of dwell; and the events that have a dwell.
 
         It takes one short scan of the index for each period: nothing is sorted, and no event reaches Python.
+        The sums come as whole numbers, dwell in microseconds, which SQLite prints faster than fractions.
         """
         sql = f"""
-            SELECT (
-                SELECT json_array(count(*), total(undated), total(doubtful), total(doubtful > undated),
-                                  total(dwell_seconds), count(dwell_seconds))
+            SELECT group_concat((
+                SELECT printf('%d,%d,%d,%d,%d,%d', count(*), sum(undated), sum(doubtful),
+                    sum(doubtful > undated), round(1e6 * sum(dwell_seconds)), count(dwell_seconds))
                 FROM {_OF_SUBJECT} AND {_IN_PERIOD}
-            ) FROM json_each(?6) AS period"""
+            )) FROM json_each(?6) AS period"""
         if not (subjects := self.subjects(kind)):
             return {}
         periods = _as_json(starts, ends)
-        found = [
-            row for subject in subjects for (row,) in self._rows(sql, kind, self._name, *subject, periods)
-        ]
-        table = np.array(json.loads(f"[{','.join(found)}]"), float).reshape(len(subjects), len(starts), -1)
-        return dict(zip(subjects, table.transpose(0, 2, 1), strict=True))
+        text = ",".join(self._rows(sql, kind, self._name, *subject, periods)[0][0] for subject in subjects)
+        table = np.fromstring(text, np.int64, sep=",").reshape(len(subjects), len(starts), -1)
+        return dict(zip(subjects, (table / (1, 1, 1, 1, 1e6, 1)).transpose(0, 2, 1), strict=True))
 
     def catch_intervals(self, label: str, after: float, until: float = np.inf) -> Floats:
         """A row for each that ends in a span: its start and end, its sure catches, and the doubtful."""
@@ -137,6 +136,8 @@ class SourceFigures:
 
     def sight(self, starts: Floats, ends: Floats) -> tuple[Mask, Mask]:
         """Which periods have a usable look, and which a truncated one."""
+        if not self._rows("SELECT 1 FROM looks WHERE source = ? LIMIT 1", self._name):
+            return np.zeros(len(starts), bool), np.zeros(len(starts), bool)
         sql = f"""SELECT
             EXISTS (SELECT 1 FROM looks WHERE source = ?1 AND {_IN_PERIOD} AND {_USABLE}),
             EXISTS (SELECT 1 FROM looks INDEXED BY looks_truncated
@@ -241,4 +242,4 @@ class SourceFigures:
 
 
 def _as_json(starts: Floats, ends: Floats) -> str:
-    return json.dumps(dict(zip(starts.tolist(), ends.tolist(), strict=True)))
+    return json.dumps(dict(zip(starts.astype(int).tolist(), ends.astype(int).tolist(), strict=True)))
