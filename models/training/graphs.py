@@ -1,3 +1,0 @@
-from .cuda_graphs import CudaGraphPasses as GraphedPasses
-
-__all__ = ["GraphedPasses"]
