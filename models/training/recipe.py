@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    StringConstraints,
     ValidationError,
     field_validator,
 )
@@ -70,7 +71,7 @@ class Deployment(Section):
 
 
 class Recipe(Section):
-    architecture: str = "ranger"
+    architecture: Annotated[str, StringConstraints(to_lower=True)] = "ranger"
     switches: dict[str, Switch] = Field(default_factory=dict)
     weights: str | None = None  # a checkpoint to start from
     backbone: str | None = PUBLISHED_BACKBONE  # ranger's first weights: a name on the hub, a file or a folder
@@ -130,7 +131,7 @@ def load_recipe(name: str, overrides: Mapping[str, Any] = {}) -> Recipe:
     elif name in BUNDLED or is_checkpoint(Path(name)):
         settings = _fine_tuning(name, keep_scale=not any(f"manifest.{f}" in overrides for f in SCALE_FIELDS))
     else:
-        settings = _own_settings(name)
+        settings = _own_settings(name.lower())
     for path, value in overrides.items():
         _override(settings, path, value)
     for key in ("weights", "backbone"):  # a run saves its recipe elsewhere

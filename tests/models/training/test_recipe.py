@@ -29,9 +29,10 @@ def test_a_variant_keeps_its_own_switch_under_its_familys_recipe():
 
 
 def test_a_recipe_file_as_people_write_it(tmp_path):
-    text = "\ufeffarchitecture: wsd\r\nlearning_rate: 1e-3\r\nweights: a.pt\r\nmanifest: {tile: off}\r\n"
+    text = "\ufeffarchitecture: WSD\r\nlearning_rate: 1e-3\r\nweights: a.pt\r\nmanifest: {tile: off}\r\n"
     (tmp_path / "mine.yml").write_bytes(text.encode())
     recipe = load_recipe(str(tmp_path / "mine.yml"))
+    assert recipe.architecture == load_recipe("WSD").architecture == "wsd"
     assert (recipe.learning_rate, recipe.manifest.tile, recipe.weights) == (
         0.001,
         "off",

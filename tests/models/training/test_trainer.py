@@ -137,10 +137,14 @@ def test_schedules_and_warm_up():
     assert groups[0]["momentum"] == pytest.approx(0.8 + 0.25 * 0.137)
 
 
-def test_a_short_run_with_the_defaults_learns_small_insects(tmp_path):
-    shapes_set(tmp_path, train=16, valid=6, sides=(7, 12))
-    data = load_dataset(write_yaml(tmp_path, train=["train/images"] * 30))
-    trainer = Trainer(recipe("ranger", batch=6, epochs=1, **{"manifest.tile": "off"}), data, tmp_path / "run")
+@pytest.mark.parametrize(
+    ("name", "sides", "repeats"),
+    [("ranger", (7, 12), 30), pytest.param("yolo11n", (12, 20), 100, marks=pytest.mark.slow)],
+)
+def test_a_short_run_with_the_defaults_learns_small_insects(name, sides, repeats, tmp_path):
+    shapes_set(tmp_path, train=16, valid=6, sides=sides)
+    data = load_dataset(write_yaml(tmp_path, train=["train/images"] * repeats))
+    trainer = Trainer(recipe(name, batch=6, epochs=1, **{"manifest.tile": "off"}), data, tmp_path / "run")
     (epoch,) = trainer.epochs()
     assert epoch.map50 > 0.7 and trainer.failure_to_learn() is None
 
