@@ -1,5 +1,6 @@
 """Every architecture, in every precision, on both CPU engines and through TensorRT's parser and builder."""
 
+import copy
 import re
 from collections import Counter
 from functools import cache
@@ -8,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from shapes import shapes_set, write_yaml
 from tensorrt_stand_in import real_bindings
 
+from pestwatch.edge.capture.photo import read_photo
 from pestwatch.edge.engines import open_engine
 from pestwatch.edge.engines.cpu.openvino import shared_core
 from pestwatch.edge.engines.drift import drawn_card
@@ -25,17 +28,26 @@ from networks import enliven  # noqa: E402
 
 from pestwatch.export.tracing import trace  # noqa: E402
 from pestwatch.models.architectures import ARCHITECTURES, Design  # noqa: E402
+from pestwatch.models.checkpoint import load_checkpoint  # noqa: E402
+from pestwatch.models.data.dataset import load_dataset  # noqa: E402
 from pestwatch.models.networks.head import head_of  # noqa: E402
 from pestwatch.models.torch_engine import TorchEngine, as_network_input  # noqa: E402
+from pestwatch.models.training.recipe import load_recipe  # noqa: E402
+from pestwatch.models.training.trainer import Trainer  # noqa: E402
 
 MODEL = Model(Path("network"), Manifest(("a", "b", "c")))
 SHAPES = [(160, 96), (64, 128)]  # neither is the traced one
+FLEXIBLE = Profile((64, 64), (128, 128), (192, 192))
 WIDER = re.compile(r"\d[sm]\b")  # the s and m forms of a baseline
-NAMES = [pytest.param(name, marks=[pytest.mark.slow] if WIDER.search(name) else []) for name in ARCHITECTURES]
 # The mean error, as a share of how much the output varies from cell to cell. Unrelated outputs give 1.
-# kma gets twice this: untrained, its routing and splines amplify any rounding several times over.
 # TensorRT's INT8 is symmetric, so a mostly positive map has only half of the levels.
 FORMS = {("fp32", "cpu"): 0.001, ("fp16", "cpu"): 0.02, ("int8", "cpu"): 0.25, ("int8", "tensorrt"): 0.35}
+UNTRAINED = [
+    pytest.param(name, *form, marks=[pytest.mark.slow] if WIDER.search(name) else [])
+    for name in ARCHITECTURES
+    for form in FORMS
+    if "kma" not in name or form[0] == "fp32"  # untrained, its routing and splines amplify any rounding
+]
 
 
 @cache
@@ -64,8 +76,7 @@ def relative_errors(output, expected):
             for rows in (slice(2, 4), slice(4, None))]  # fmt: skip
 
 
-@pytest.mark.parametrize(("precision", "target"), FORMS)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "precision", "target"), UNTRAINED)
 def test_an_export_matches_pytorch_and_tensorrt_builds_it(tmp_path, name, precision, target):
     model = exported(tmp_path, name, precision, target)
     onnx.checker.check_model(model.path, full_check=True)
@@ -78,10 +89,43 @@ def test_an_export_matches_pytorch_and_tensorrt_builds_it(tmp_path, name, precis
             views = [card, card[::-1].copy(), card[:, ::-1].copy()]
             pairs = [(engine.infer(view, False), reference.infer(view, False)) for view in views]
             errors = np.median([relative_errors(*pair) for pair in pairs], axis=0)
-            assert max(errors) < FORMS[precision, target] * (2 if "kma" in name else 1), engine_name
-    flexible = Profile((64, 64), (128, 128), (192, 192))
-    profile = flexible if precision == "fp16" else Profile.only(SHAPES[0])
+            assert max(errors) < FORMS[precision, target], engine_name
+    profile = FLEXIBLE if precision == "fp16" else Profile.only(SHAPES[0])
     assert build_plan(real_bindings(), model, profile, CacheEntry("timings", {}))
+
+
+@pytest.mark.parametrize("name", ["kma", pytest.param("kma-three-level", marks=pytest.mark.slow)])
+def test_a_trained_kma_keeps_its_outputs_in_fp16_and_int8(tmp_path, name):
+    shapes_set(tmp_path, 4, 4, (96, 96), (24, 42))
+    dataset = load_dataset(write_yaml(tmp_path, train=["train/images"] * 130, val="train/images"))
+    still = {"mosaic": 0, "hsv": (0, 0, 0), "scale": (1, 1), "translate": 0, "flip_horizontal": 0}
+    settings = {"size": 96, "batch": 4, "epochs": 1, "optimizer": "adamw", "update_batch": None}
+    settings |= {"warmup_bias_rate": 0, "mixed_precision": False, "augmentation": still}
+    trainer = Trainer(load_recipe(name, settings), dataset, tmp_path / "run")
+    assert next(trainer.epochs()).map50 > 0.9
+    network, source_model = load_checkpoint(trainer.folder.last).network, Model(Path(), Manifest(("a", "b")))
+    seen, unseen = ([*map(read_photo, sorted(tmp_path.glob(f"{s}/images/*")))] for s in ("train", "valid"))
+    expected = [TorchEngine(source_model, network).infer(photo, False) for photo in unseen]
+    limits, proto = {"fp16": np.array([0.01, 0.005]), "int8": np.array([0.15, 0.05])}, trace(network)
+    assert (np.median([*map(relative_errors, expected, expected[1:])], axis=0) > 3 * limits["int8"]).all()
+    for precision, target in list(FORMS)[1:]:
+        onnx.save(convert(proto, source_model, precision, target, seen), tmp_path / "model.onnx")
+        model = load_model(tmp_path / "model.onnx")
+        for engine in (open_engine(model, each) for each in ("openvino", "onnxruntime")):
+            outputs = [engine.infer(photo, False) for photo in unseen]
+            assert (np.median([*map(relative_errors, outputs, expected)], axis=0) < limits[precision]).all()
+        profile = FLEXIBLE if precision == "fp16" else Profile.only(SHAPES[0])
+        assert build_plan(real_bindings(), model, profile, CacheEntry("timings", {}))
+
+
+def test_a_dead_map_keeps_a_scale_that_tensorrt_takes():
+    network = copy.deepcopy(source("scout")[0])
+    norm = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)][2]
+    norm.weight.data[:] = norm.bias.data[:] = 0
+    graph = convert(trace(network), MODEL, "int8", "tensorrt", [drawn_card(SHAPES[0])]).graph
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    scales = [constants[node.input[1]].min() for node in graph.node if "uantizeLinear" in node.op_type]
+    assert 0 < min(scales) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["kma", "cantaloupe", "wsd"])
