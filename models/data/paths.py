@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from ...edge.capture.listing import is_video, list_folder
+from ...edge.capture.listing import PHOTO_SUFFIXES, is_litter, list_folder
 
 PHOTO_FOLDERS = frozenset({"images", "jpegimages"})
 LABEL_FOLDERS = frozenset({"labels", "annotations"})
@@ -37,7 +37,7 @@ def relocate(written: PurePosixPath, folders: Sequence[Path]) -> Path | None:
 
 def entries(folder: Path) -> list[Path]:
     """Without what operating systems leave behind."""
-    return sorted(path for path in folder.iterdir() if not _is_litter(path.name))
+    return sorted(path for path in folder.iterdir() if not is_litter(path.name))
 
 
 def subfolders_named(folder: Path, names: Iterable[str]) -> list[Path]:
@@ -47,8 +47,8 @@ def subfolders_named(folder: Path, names: Iterable[str]) -> list[Path]:
 def files_under(folder: Path, suffixes: Iterable[str]) -> list[Path]:
     found = []
     for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not _is_litter(name)]
-        found += [Path(parent, name) for name in names if not _is_litter(name)]
+        subfolders[:] = [name for name in subfolders if not is_litter(name)]
+        found += [Path(parent, name) for name in names if not is_litter(name)]
     return sorted(path for path in found if path.suffix.lower() in suffixes)
 
 
@@ -57,9 +57,6 @@ def photos_under(folder: Path) -> list[Path]:
     return [
         path
         for path in list_folder(folder)
-        if not is_video(path) and not any(map(_DERIVED_FOLDER.fullmatch, path.parts[depth:-1]))
+        if path.suffix.lower() in PHOTO_SUFFIXES
+        and not any(map(_DERIVED_FOLDER.fullmatch, path.parts[depth:-1]))
     ]
-
-
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")

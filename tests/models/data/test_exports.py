@@ -113,7 +113,10 @@ WHOLE = {
     "LabelMe, COCO": photos("JPEGImages/{}")
     | each("Visualization/{}.jpg", lambda n: PAINTED)
     | {"annotations.json": coco("JPEGImages/{}.jpg")},
-    "labelImg": photos("images/{}") | each("labels/{}.txt", yolo) | {"labels/Classes.TXT": "fly"},
+    "labelImg": photos("images/{}")
+    | each("images/{}.dng", lambda n: b"raw")
+    | each("labels/{}.txt", yolo)
+    | {"labels/Classes.TXT": "fly"},
     "VOC, with previews under any name": photos("JPEGImages/{}")
     | each("Annotations/{}.xml", voc)
     | each("Annotations check/{}.jpg", lambda n: PAINTED),
