@@ -25,7 +25,7 @@ _MOST_LOOKS = 3
 
 
 @dataclass(frozen=True)
-class Look:
+class Finding:
     insects: Detections
     step: int | None = None
     """Of the scale that they were found at, for the source to keep."""
@@ -44,17 +44,23 @@ class Finder:
     def classes(self) -> tuple[str, ...]:
         return self.model.manifest.classes
 
-    def look(self, frame: Frame, held: int | None = None, overlapped: bool = False) -> Look:
+    def look(self, frame: Frame, held: int | None = None, overlapped: bool = False) -> Finding:
         """At one picture, on its own or from the step of scale that its source holds."""
         manifest = self.model.manifest
         if self.framing.tile != "off" and (self.framing.adapts or manifest.card_only):
             return self._look_closely(frame, held, overlapped)
         layout = self.framing.layout(frame.size)
         image = self.framing.pixels(frame, layout)
-        return Look(self.insects(self.boxes(image, layout, overlapped), image, layout, frame.size))
+        return Finding(self.insects(self.boxes(image, layout, overlapped), image, layout, frame.size))
+
+    def shows_nothing(self, image: Image) -> bool:
+        """Such a picture is not given to the model, which may see anything in it."""
+        return bool(picture_problem(image, True, self._dimmest_median))
 
     def boxes(self, image: Image, layout: Layout, overlapped: bool = False) -> Detections:
         """In scaled pixels."""
+        if self.shows_nothing(image):
+            return Detections.empty()
         return join_tiles(self.engine.detect(image, layout, self.selection, overlapped), layout)
 
     def insects(self, boxes: Detections, image: Image, layout: Layout, size: Size) -> Detections:
@@ -77,7 +83,7 @@ class Finder:
         thresholds = np.array(self.model.manifest.class_thresholds)
         return np.sqrt(area(insects.xyxy[insects.score > thresholds[insects.class_id]]))
 
-    def _look_closely(self, frame: Frame, held: int | None, overlapped: bool) -> Look:
+    def _look_closely(self, frame: Frame, held: int | None, overlapped: bool) -> Finding:
         """At the card alone, and again at another scale if its insects prove too small or too large."""
         pixels, framing = Pixels(frame), self.framing
         overview = pixels.at(framing.photo_scales(frame.size, None).at(max(held or 0, 0)))
@@ -94,7 +100,7 @@ class Finder:
             tried.add(scales.nearest(step))
             better = self.better_step(scales, step, found, step == held)
             if better is None:
-                return Look(found, held)
+                return Finding(found, held)
             if scales.nearest(better) in tried or len(tried) == _MOST_LOOKS:
-                return Look(found, step)
+                return Finding(found, step)
             step = better

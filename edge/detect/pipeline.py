@@ -158,6 +158,8 @@ class Pipeline:
         self, finder: Finder, video: _Video, changes: ChangeFinder, frame: Frame, layout: Layout
     ) -> Callable[[], tuple[Image, Detections]]:
         image, selection = resize(finder.framing.pixels(frame, layout), layout.scaled), finder.selection
+        if finder.shows_nothing(image):
+            return lambda: (image, Detections.empty())
         change = changes.find(image, layout, frame.time)
         if change.layout:
             outputs = self._soon(finder.engine.detect, image, change.layout, selection, self._overlapped)

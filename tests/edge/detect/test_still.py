@@ -70,3 +70,10 @@ def test_the_whole_frame_is_refreshed(detector):
 
 def test_a_change_of_resolution_starts_afresh(detector):
     assert corners(detector, [card(STUCK), card([(9, 9)], (640, 360))])[1] == [[9, 9]]
+
+
+@pytest.mark.parametrize("skip_still", [False, True])
+def test_a_black_frame_is_not_inferred_and_the_boxes_come_back_after_it(detector, skip_still):
+    found = corners(detector, [card(STUCK), card([], colour=0), card(STUCK)], skip_still)
+    assert [len(boxes) for boxes in found] == [3, 0, 3]
+    assert len(detector.inferred) == (1 if skip_still else 2)
