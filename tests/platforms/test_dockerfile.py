@@ -24,7 +24,7 @@ RUNS = re.findall(r"^RUN (.*)", (ROOT / "Dockerfile.jetson").read_text().replace
 def ubuntu(tmp_path_factory):
     python = python_3_10(tmp_path_factory.mktemp("ubuntu") / "usr")
     seeds = [f"{name}=={version}" for name, version in VENV_SEEDS.items()]
-    uv_pip("install", "--python", python, *seeds, *SYSTEM_PACKAGES.split())
+    uv_pip("install", "--python", python, "--no-deps", *seeds, *SYSTEM_PACKAGES.split())
     ensurepip = python.parents[1] / "lib/python3.10/ensurepip"
     call(sys.executable, "-m", "pip", "download", "--no-deps", "--dest", ensurepip / "_bundled", *seeds)
     source = (ensurepip / "__init__.py").read_text()

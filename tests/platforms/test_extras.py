@@ -9,7 +9,7 @@ pytestmark = pytest.mark.network
 
 MACHINES = {
     # Python, uv's name for the platform, processor, kernel, and the major version of CUDA that it must get
-    "Ubuntu 22.04": ("3.10", "x86_64-manylinux_2_35", "x86_64", "5.15.0-generic", None),
+    "Ubuntu 22.04": ("3.10", "x86_64-manylinux_2_35", "x86_64", "5.15.0-generic", "12"),
     "Ubuntu 24.04": ("3.12", "x86_64-manylinux_2_39", "x86_64", "6.8.0-generic", "13"),
     "Windows": ("3.12", "x86_64-pc-windows-msvc", "AMD64", "11", "13"),
     "JetPack 6": ("3.10", "aarch64-manylinux_2_35", "aarch64", JETSON_KERNEL, "12"),
@@ -26,7 +26,8 @@ def resolved(tmp_path, machine, *extras):
     markers = {"python_version": python, "platform_machine": processor, "platform_release": kernel}
     (tmp_path / "left-out.txt").write_text(HUGE)
     options = ["--python-version", python, "--python-platform", platform, "--no-header", "--no-annotate"]
-    options += ["--only-binary", ":all:", "--no-binary", "tensorrt-cu13", "--excludes", "left-out.txt"]
+    options += ["--only-binary", ":all:", "--excludes", "left-out.txt"]
+    options += ["--no-binary", "tensorrt-cu12", "--no-binary", "tensorrt-cu13"]
     uv_pip("compile", "-", "-o", "pins.txt", *options, input=requirements(extras, markers), cwd=tmp_path)
     pins = (tmp_path / "pins.txt").read_text()
     return set(re.findall(r"^([\w-]+)==", pins, re.M)), set(OF_CUDA.findall(pins))
@@ -43,12 +44,14 @@ def test_an_extra_resolves(tmp_path, machine, extra):
     runtimes = {"onnxruntime": {"onnxruntime"}, "cuda": {"onnxruntime-gpu"}}.get(extra, set())
     assert names & {"onnxruntime", "onnxruntime-gpu"} == runtimes
     if extra in ("cuda", "tensorrt", "jetson"):
-        assert len(cuda) == 1 and MACHINES[machine][-1] in (None, *cuda)
-    assert ("tensorrt-cu13" in names) == (extra == "tensorrt" and "JetPack" not in machine)
+        assert cuda == {MACHINES[machine][-1]}
+    assert bool(names & {"tensorrt-cu12", "tensorrt-cu13"}) == (
+        extra == "tensorrt" and "JetPack" not in machine
+    )
 
 
 @pytest.mark.parametrize("extra", ["cuda", "tensorrt"])
 @pytest.mark.parametrize("machine", ["Ubuntu 22.04", "Ubuntu 24.04"])
 def test_torch_comes_with_the_same_cuda(tmp_path, machine, extra):
     names, cuda = resolved(tmp_path, machine, "train", extra)
-    assert "torch" in names and "onnxruntime" not in names and len(cuda) == 1
+    assert "torch" in names and "onnxruntime" not in names and cuda == {MACHINES[machine][-1]}
