@@ -9,9 +9,13 @@ from safetensors.torch import save_file
 from torch import nn
 
 from pestwatch.edge.core.errors import PestwatchError
+from pestwatch.export.exporter import export_model
 from pestwatch.models.architectures import Design, deployed
+from pestwatch.models.data.dataset import load_dataset
 from pestwatch.models.networks.mobilenet import Layer, MobileNet
 from pestwatch.models.networks.pretrained import PUBLISHED_BACKBONE, find_weights, load_published
+from pestwatch.models.training.recipe import load_recipe
+from pestwatch.models.training.trainer import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +83,13 @@ def test_the_deployed_form_gives_the_same_output(stride4_head, cells):
     expected = network(pictures().double())
     assert expected.shape == (2, 7, cells)
     torch.testing.assert_close(deployed(network)(pictures().double()), expected, atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_on_rice_pests_it_reaches_its_score_and_int8_needs_no_floats(shared, tmp_path, caplog):
+    data = shared / "data/rice-pests/data.yaml"
+    trainer = Trainer(load_recipe("ranger", {"size": 192, "epochs": 40}), load_dataset(data), tmp_path)
+    list(trainer.epochs())
+    with caplog.at_level("INFO", "pestwatch.export"):
+        proof = export_model(trainer.folder.best, tmp_path / "ranger.onnx", "int8", data=data)
+    assert proof.source.map50 >= 0.64 and "in floats" not in caplog.text
