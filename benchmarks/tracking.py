@@ -97,7 +97,7 @@ def clips_of(scenes: Sequence[Scene], first_seed: int) -> list[tuple[Scene, list
 def milliseconds_a_frame(insects: int, regions: Regions) -> float:
     """The median CPU time of a visit counter on a swarm of midges."""
     scene = simulate(replace(SWARMS["midges"], in_view=insects), FIRST_REPORTED_SEED)
-    counter, costs = VisitCounter(1, regions), []
+    counter, costs = VisitCounter(Tracker(1), regions), []
     for index, detections in enumerate(detect(scene, FIRST_REPORTED_SEED)):
         start = time.thread_time()
         counter.update(detections, index / FPS, scene.size)
@@ -110,7 +110,7 @@ def growth(regions: Regions, tracks: int = 100_000) -> Iterator[tuple[int, str, 
     corners = np.mgrid[20:1900:96, 20:1060:108].reshape(2, -1).T
     wave = Detections(np.hstack([corners, corners + 8]), np.ones(len(corners)), np.zeros(len(corners), int))
     frames = [wave] * 5 + [Detections.empty()] * 4
-    counter, visits, second = VisitCounter(1, regions), 0, 0
+    counter, visits, second = VisitCounter(Tracker(1), regions), 0, 0
     tracemalloc.start()
     for goal in (tracks // 10, tracks // 2, tracks):
         start, first_second = time.thread_time(), second

@@ -33,7 +33,7 @@ def _parse_frame(_context: click.Context, _option: click.Parameter, text: str) -
     "--engine",
     "engines",
     multiple=True,
-    type=click.Choice(options.ENGINE_NAMES),
+    type=options.engine_choice,
     help="Default: all that work.",
 )
 @click.option("--precision", "precisions", multiple=True, type=click.Choice(["fp32", "fp16", "int8"]))

@@ -17,9 +17,9 @@ from .console import note, print_table, progress
 from .signals import on_stop_signal
 
 if TYPE_CHECKING:
-    from ..edge.capture.sources import Source
+    from ..edge.capture.sources import FrameSource
     from ..edge.detect.detector import Detector, Result
-    from ..edge.output.records import Tally
+    from ..edge.output.records import PeakCounts
 
 _WIDEST_TABLE = 8  # classes; a model with more shows only those that it found
 
@@ -60,11 +60,12 @@ def command(
         detector = stack.enter_context(options.open_detector(model, engine, **settings))
         writers = _open_writers(stack, job, detector, jsonl, csv, save, show)
         # Ctrl-C ends the sources, so what is in flight is finished and every file is whole.
+        job.on_stop.append(detector.engine.cancelled.set)
         on_stop_signal(job.stop)
         for result in job.results(detector, skip_still):
             for write in writers:
                 write(result)
-    _print_counts(job.tallies, detector.classes, sys.stderr if "-" in (jsonl, csv) else sys.stdout)
+    _print_counts(job.peaks, detector.classes, sys.stderr if "-" in (jsonl, csv) else sys.stdout)
     if job.unfinished:
         note("Stopped early: the counts cover only the frames listed.")
     return 1 if job.failed else 130 if job.unfinished else 0
@@ -75,9 +76,9 @@ class _Job:
 
     def __init__(self, texts: Sequence[str]) -> None:
         from ..edge.capture.sources import FileSource, open_source
-        from ..edge.output.records import Tally
+        from ..edge.output.records import PeakCounts
 
-        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.peaks: dict[str, PeakCounts] = defaultdict(PeakCounts)
         self.failed = self.unfinished = self._stopped = False
         self.on_stop: list[Callable[[], None]] = []
         opened = []
@@ -94,7 +95,7 @@ class _Job:
             )
         # A shell's *.jpg gives many sources; as one, their frames overlap in the engine.
         self.files = [file for source in opened if isinstance(source, FileSource) for file in source.files]
-        self._sources: list[Source] = [FileSource("", self.files)] if self.files else []
+        self._sources: list[FrameSource] = [FileSource("", self.files)] if self.files else []
         self._sources += [source for source in opened if source.live]
 
     def results(self, detector: Detector, skip_still: bool) -> Iterator[Result]:
@@ -106,15 +107,15 @@ class _Job:
             with closing(source), progress(source.name or "Counting", total) as update:
                 for item in detector.stream(source, skip_still):
                     if not isinstance(item, Gap):
-                        self.tallies[item.frame.source].add(item)
+                        self.peaks[item.frame.source].add(item)
                         frame = item.frame
                         update(
-                            len(self.tallies) - 1 + frame.progress, f"{frame.source}: {len(item.detections)}"
+                            len(self.peaks) - 1 + frame.progress, f"{frame.source}: {len(item.detections)}"
                         )
                         yield item
                     elif not item.live:
                         self._fail(item.reason)
-                    elif item.source in self.tallies:
+                    elif item.source in self.peaks:
                         note(f"{item.reason}; reconnecting")
                     else:
                         self._fail(f"{item.reason}; {camera_remedy(item.source)}")
@@ -175,19 +176,20 @@ def _open_writers(
     return writers
 
 
-def _print_counts(tallies: dict[str, Tally], classes: Sequence[str], file: TextIO) -> None:
-    if not tallies:
+def _print_counts(peaks: dict[str, PeakCounts], classes: Sequence[str], file: TextIO) -> None:
+    if not peaks:
         return
-    found = {class_id for tally in tallies.values() for class_id in tally.by_class}
+    found = {class_id for peak in peaks.values() for class_id in peak.by_class}
     shown = sorted(found) if len(classes) > _WIDEST_TABLE else list(range(len(classes)))
     rows = [
         (
             name,
-            tally.frames,
-            [tally.by_class.get(class_id, 0) for class_id in shown] + [tally.total],
-            tally.truncated,
+            peak.frames,
+            [peak.by_class.get(class_id, 0) for class_id in shown] + [peak.total],
+            peak.truncated,
         )
-        for name, tally in tallies.items()
+        for name, peak in peaks.items()
+        if peak.frames
     ]
     if len(rows) > 1:
         _, frames, counts, capped = zip(*rows, strict=True)
@@ -197,8 +199,12 @@ def _print_counts(tallies: dict[str, Tally], classes: Sequence[str], file: TextI
     headers = ["source", "frames", *(classes[class_id] for class_id in shown), "total"]
     cells = [[name, frames, *(f"{n}{'+' * capped}" for n in counts)] for name, frames, counts, capped in rows]
     width = len(headers) - (len(classes) == 1)  # one class is its own total
-    print_table(headers[:width], [row[:width] for row in cells], file=file)
-    if any(tally.frames > 1 for tally in tallies.values()):
+    missing = [[name, 0, *["-"] * (len(shown) + 1)] for name, peak in peaks.items() if not peak.frames]
+    print_table(headers[:width], [row[:width] for row in missing + cells], file=file)
+    for name, peak in peaks.items():
+        for problem, number in peak.problems.items():
+            note(f"{name}: {problem}, and so not counted" + f", on {number} frames" * (number > 1))
+    if any(peak.frames > 1 for peak in peaks.values()):
         note("A video's count is the most in view at once; `pestwatch run` counts each visitor once.")
-    if any(tally.truncated for tally in tallies.values()):
+    if any(peak.truncated for peak in peaks.values()):
         note("+ is a truncated count: the model's graph caps its boxes. Use tiles, or export it without NMS.")

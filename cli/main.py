@@ -14,7 +14,7 @@ from ..edge.core.heap import share_heaps
 from .console import NoteHandler, note
 
 _COMMANDS = (
-    "demo", "detect", "run", "report", "card", "dashboard", "collect",
+    "demo", "detect", "run", "recount", "report", "card", "dashboard", "collect",
     "train", "eval", "export", "models", "bench", "doctor",
 )  # fmt: skip
 _TRAINING_PACKAGES = (

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..edge.engines import ENGINE_NAMES
 from .console import note
 
 if TYPE_CHECKING:
     from ..edge.detect.detector import Detector
-
-ENGINE_NAMES = ("auto", "tensorrt", "cuda", "openvino", "onnxruntime", "torch")
 
 
 class _Number(click.FloatRange):
@@ -31,10 +30,11 @@ def _parse_tile(_context: click.Context, _option: click.Parameter, text: str | N
 
 
 model_option = click.option(
-    "--model", type=click.Path(path_type=Path), metavar="FILE", help="Default: the bundled sticky-card model."
+    "--model", type=click.Path(path_type=Path), metavar="FILE", help="Default: the bundled model."
 )
+engine_choice = click.Choice([*ENGINE_NAMES, "torch"])
 engine_option = click.option(
-    "--engine", type=click.Choice(ENGINE_NAMES), default="auto", help="Default: the fastest that works."
+    "--engine", type=engine_choice, default="auto", help="Default: the fastest that works."
 )
 conf_option = click.option("--conf", type=_Number(0, 1), metavar="X", help="The score that a box must pass.")
 tile_option = click.option(
@@ -57,6 +57,5 @@ def open_detector(model: Path | None, engine: str, **settings: Any) -> Detector:
         detector = open_any(model, engine, **settings)
     else:
         detector = Detector(model, engine, **settings)
-    name = model or "the bundled sticky-card model (it finds insects on cards, and names no species)"
-    note(f"Running {name} on {detector.engine.name}.")
+    note(f"Running {detector.description} on {detector.engine.name}.")
     return detector

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from pestwatch.edge.capture import photo  # noqa: F401 - before a peer replaces Pillow's `open`
-
 # The peers must not report usage or install packages, nor write to the user's settings.
 os.environ.setdefault("YOLO_CONFIG_DIR", tempfile.gettempdir())
 os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", ORT_DISABLE_TELEMETRY="1")

@@ -63,7 +63,6 @@ class FileSource:
 
 
 FrameSource = FileSource | LiveSource
-Source = FrameSource
 
 
 def open_source(

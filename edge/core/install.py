@@ -1,12 +1,13 @@
 """The pip command that adds an extra to pestwatch, however it was installed."""
 
 import json
-from importlib.metadata import distribution
+from importlib.metadata import distributions
 
 
 def install_command(extra: str) -> str:
     """pestwatch is on no index, so it names what pip installed from; see PEP 610."""
-    origin = json.loads(distribution("pestwatch").read_text("direct_url.json") or "{}")
+    installed = next(iter(distributions(name="pestwatch")), None)
+    origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     if "url" not in origin:
         return f'pip install "pestwatch[{extra}]"'  # which pip settles from what is installed
     address = origin["url"]

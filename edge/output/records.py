@@ -85,6 +85,3 @@ class PeakCounts:
         for class_id, count in enumerate(np.bincount(found.class_id).tolist()):
             if count > self.by_class.get(class_id, 0):
                 self.by_class[class_id] = count
-
-
-Tally = PeakCounts

@@ -1,13 +1,16 @@
 """Times for a live camera that stay in order, on a machine whose clock may start in 1970 and jump."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime, timezone
-from typing import NamedTuple
+
+from ..store.times import Future, Repair
 
 EARLIEST_LIVE_TIME = datetime(2025, 1, 1, tzinfo=timezone.utc).timestamp()
 
 _JUMP_SECONDS = 30.0
-_UNPROVEN_SECONDS = 86400.0  # a clock that jumps this soon after a start was wrong from the start
+_LONGEST_LEAP_SECONDS = 7 * 86400.0  # raising it lets a clock that is behind move more true records
+_UNPROVEN_SECONDS = 86400.0  # a clock that jumps this soon after a start or a jump was wrong since then
 
 
 def steady_seconds() -> float:
@@ -15,23 +18,18 @@ def steady_seconds() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
 
 
-class Repair(NamedTuple):
-    """Every time from `start` on was wrong by `seconds`."""
-
-    start: float
-    seconds: float
-
-
 class Timeline:
-    """`last` is the latest time already stored, if there is one."""
+    """`last` is the latest time already stored, and `future_of` gives what is stored after some time."""
 
-    def __init__(self, last: float | None) -> None:
-        self.last = last
+    def __init__(
+        self, last: float | None, future_of: Callable[[float], Future | None] = lambda _: None
+    ) -> None:
+        self.last, self._future_of = last, future_of
         self.doubtful = False
         self.offset = 0.0
         """What was added to the latest reading."""
         self._reading: float | None = None
-        self._steady = 0.0
+        self._steady = self._jumped_at = 0.0
         self._step = 1.0
         self._unproven_from: float | None = None
         self._floor = float("-inf")
@@ -54,6 +52,8 @@ class Timeline:
         self._reading, self._steady = reading, steady or 0.0
 
         repair = self._repair(reading) if jumped and plausible else None
+        if not repair and plausible and (jumped or is_first):
+            repair = self._call_back(reading)
         if self.last is None:
             placed = reading
         elif plausible:  # a clock that is behind is waited for at half speed
@@ -61,9 +61,12 @@ class Timeline:
         else:
             placed = self.last + self._step
         doubtful = not plausible or placed - reading > _JUMP_SECONDS
-        if is_first or (doubtful and not self.doubtful):
+        if repair:
+            self._unproven_from, self._jumped_at = repair.start + repair.seconds, placed
+        elif is_first or (doubtful and not self.doubtful) or (jumped and not doubtful):
             self._unproven_from, self._floor = placed, -float("inf") if self.last is None else self.last
-        elif not doubtful and (jumped or placed - (self._unproven_from or 0) > _UNPROVEN_SECONDS):
+            self._jumped_at = placed
+        elif not doubtful and placed - self._jumped_at > _UNPROVEN_SECONDS:
             self._unproven_from = None
         self.last, self.doubtful, self.offset = placed, doubtful, placed - reading
         return placed, repair
@@ -75,4 +78,20 @@ class Timeline:
         if repair.start + repair.seconds <= self._floor:  # it would put them before what is known
             return None
         self.last += repair.seconds
+        return repair
+
+    def _call_back(self, reading: float) -> Repair | None:
+        """Records far ahead of the clock came from a leap, if they fit into the gap that it left."""
+        if (
+            self.last is None
+            or self.last - reading < _UNPROVEN_SECONDS
+            or not (future := self._future_of(reading))
+        ):
+            return None
+        repair = Repair(future.start, reading - self.last - self._step)
+        fits = future.is_doubtful if future.floor is None else repair.start + repair.seconds > future.floor
+        if not fits or self.last - future.start > _LONGEST_LEAP_SECONDS:
+            return None
+        self.last += repair.seconds
+        self._floor = -float("inf") if future.floor is None else future.floor
         return repair

@@ -1,4 +1,4 @@
-"""What a camera's thread reads: frames, in runs that each go through the detector in one go."""
+"""What a camera's thread reads: frames, in stretches that each go through the detector in one go."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..store.records import File
 
 
 @dataclass(frozen=True)
-class Run:
+class Stretch:
     items: Iterable[Frame | Gap]
     files: dict[str, File] = field(default_factory=dict)
     """By the `source` of their frames."""
@@ -30,9 +30,9 @@ class Feed:
         self._items = iter(items)
         self._period = period
 
-    def runs(self) -> Iterator[Run]:
+    def stretches(self) -> Iterator[Stretch]:
         """Called again after a failure, it goes on from the last frame that was stored, if it can."""
-        yield Run(thinned(self._items, self._period))
+        yield Stretch(thinned(self._items, self._period))
 
     def close(self) -> None:
         """Ends any wait for a frame; any thread may call it."""

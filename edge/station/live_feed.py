@@ -13,7 +13,7 @@ from ..capture.frame import Frame, Gap
 from ..capture.live import LiveSource
 from ..capture.sources import open_source
 from .clock import EARLIEST_LIVE_TIME, steady_seconds
-from .feed import Feed, Run
+from .feed import Feed, Stretch
 from .settings import Camera
 
 _DISCONNECT_FROM_SECONDS = 60.0  # between frames
@@ -36,17 +36,18 @@ class LiveFeed(Feed):
         zone: tzinfo,
         clock: Callable[[], float],
         stopping: threading.Event,
+        full_resolution: bool = False,
     ) -> None:
         super().__init__((), period)
         self._camera, self._zone, self._clock, self._stopping = camera, zone, clock, stopping
         self._source: LiveSource | None = None
         self._picture: int | None = None
         self._changed_at = self._compared_at = self._due = 0.0
-        self._frozen = False
+        self._frozen, self._full_resolution = False, full_resolution
 
-    def runs(self) -> Iterator[Run]:
+    def stretches(self) -> Iterator[Stretch]:
         with closing(self._frames()) as frames:  # type: ignore[type-var]
-            yield Run(frames)
+            yield Stretch(frames)
 
     def close(self) -> None:
         if self._source:
@@ -63,7 +64,9 @@ class LiveFeed(Feed):
                 self._picture = None
 
     def _connection(self) -> Iterator[Frame | Gap]:
-        source = open_source(self._camera.source, self._zone, clock=steady_seconds)
+        source = open_source(
+            self._camera.source, self._zone, clock=steady_seconds, full_resolution=self._full_resolution
+        )
         assert isinstance(source, LiveSource), "the address now holds a recording"
         self._source, sleeps, settled_at = source, self._period >= _DISCONNECT_FROM_SECONDS, None
         with closing(source):

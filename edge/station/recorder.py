@@ -2,61 +2,55 @@
 
 from __future__ import annotations
 
-import json
-import logging
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
-from typing import Any
-
-import cv2
-import numpy as np
+from datetime import tzinfo
+from pathlib import Path
 
 from ..capture.frame import Frame, Gap
-from ..core.arrays import Image
-from ..core.errors import PestwatchError
-from ..core.resizing import scaled_size
 from ..detect.detector import Detector, Result
-from ..reports.alerts import Threshold, update_alerts
-from ..store.records import Alert, Batch, Card, Effort, Event, File, Kind, Look, Photo, Source, table_of
-from ..store.store import Store, amend
-from .clock import Repair
+from ..reports.alerts import update_alerts
+from ..reports.refresh import log_alerts
+from ..store.records import Alert, Batch, File, Source
+from ..store.store import Store, write_batch
+from ..store.times import Repair, repair_times
 from .settings import Camera
-
-_CROP_SIDE = 256
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Post:
-    """What a recorder works with."""
+class Assignment:
+    """One camera, and all that it is counted with."""
 
     camera: Camera
     source: Source
-    owner: str
     store: Store
     detector: Detector
-    thresholds: Sequence[Threshold]
+    zone: tzinfo
+    clock: Callable[[], float]
 
 
 class Recorder(ABC):
     """It starts from what the store holds, so after a failure a new one takes its place."""
 
-    def __init__(self, post: Post) -> None:
-        self.post, self.name, self.store = post, post.source.source, post.store
+    def __init__(self, assignment: Assignment) -> None:
+        self.camera, self.name, self.store = assignment.camera, assignment.source.source, assignment.store
         self.batch = Batch()
         self.files: dict[str, File] = {}
         """How far each file has been counted, for the next commit."""
         self.time: float | None = None
         """Of the last frame."""
-
-    def detect(self, items: Iterable[Frame | Gap]) -> Generator[Result | Gap, None, None]:
-        return self.post.detector.stream(items, self.post.camera.skip_still)
+        self.track_numbers: list[int | None] = []
+        """Of the last frame's boxes, where insects are followed."""
+        self._repairs: list[tuple[Batch, Repair]] = []
+        """Each with what was counted before it."""
 
     @abstractmethod
-    def take(self, result: Result) -> str:
-        """Counts a frame. Returns why it showed nothing, if it did not."""
+    def detect(self, items: Iterable[Frame | Gap]) -> Generator[Result | Gap, None, None]: ...
+
+    @abstractmethod
+    def take(self, result: Result) -> None: ...
 
     @abstractmethod
     def interrupt(self, gap: Gap) -> None: ...
@@ -69,99 +63,42 @@ class Recorder(ABC):
     def remember(self) -> None:
         """Adds to the batch whatever is still open."""
 
+    def conclude(self, database: sqlite3.Connection) -> float | None:
+        """The last step of a commit. Returns the earliest time at which it changed older counts."""
+        return None
+
     def finish(self) -> None:  # noqa: B027 - most counters have nothing open
         """The source has ended."""
 
     def commit(self) -> None:
-        """If this fails, the batch is kept for the next time."""
+        """If this fails, all is kept for the next time."""
         self.remember()
-        batch, post, raised = self.batch, self.post, list[Alert]()
+        batch = self.batch
         batch.records += self.files.values()
         self.files = {}
 
-        def check_thresholds(database: sqlite3.Connection) -> None:
-            if self.time is not None:
-                raised[:] = update_alerts(
-                    database, post.thresholds, post.source, self.time, self.store.new_id
-                )
+        def work(database: sqlite3.Connection) -> list[Alert]:
+            for earlier, repair in self._repairs:
+                write_batch(database, earlier)
+                repair_times(database, self.name, repair)
+            write_batch(database, batch)
+            revised_from = self.conclude(database)
+            if self.time is None:
+                return []
+            return update_alerts(database, self.name, self.store.new_id, revised_from, self.time)
 
-        if batch.records or batch.amendments or batch.memory:
-            try:
-                self.store.commit(batch, check_thresholds)
-            finally:
-                batch.crops.clear()
-                batch.photos.clear()
-        self.batch = Batch()
-        for alert in raised:
-            _log.warning("ALERT %s", alert.message)
+        if batch.records or batch.amendments or batch.memory or self._repairs:
+            self.store.keep_pictures(batch)
+            log_alerts(self.store.write(work))
+        self.batch, self._repairs = Batch(), []
 
-    def repair_times(self, repair: Repair) -> None:
-        """Moves what is stored and what is remembered, in one transaction. Call it after a commit."""
-
-        def shift(database: sqlite3.Connection) -> None:
-            for kind in (Card, Look, Effort, Event, Alert):
-                later = f"SELECT id, time FROM {table_of(kind)} WHERE source = ? AND time >= ?"
-                for number, time in database.execute(later, (self.name, repair.start)).fetchall():
-                    amend(database, kind, number, time=time + repair.seconds, doubtful=True)
-            for table, column in (("alerts", "ended"), ("photos", "time")):
-                later = f"source = ?1 AND {column} >= ?2"
-                database.execute(
-                    f"UPDATE {table} SET {column} = {column} + ?3 WHERE {later}", (self.name, *repair)
-                )
-
-        self.time = None if self.time is None else self.time + repair.seconds
-        self.shift_memory(repair)
+    def repair(self, repair: Repair) -> None:
+        """The next commit moves all that has been counted so far."""
         self.remember()
-        self.store.commit(self.batch, shift)
-        self.batch = Batch()
-
-    @abstractmethod
-    def shift_memory(self, repair: Repair) -> None: ...
-
-    def add_event(
-        self,
-        number: int,
-        kind: Kind,
-        time: float,
-        label: str,
-        score: float,
-        box: Sequence[float],
-        doubtful: bool,
-        **more: Any,
-    ) -> None:
-        x0, y0, x1, y1 = (round(float(value), 1) for value in box)
-        model = self.post.detector.model.sha256
-        event = Event(number, self.name, kind, time, label, round(score, 4), x0, y0, x1, y1, model)
-        self.batch.records.append(event._replace(doubtful=doubtful, **more))
-
-    def add_crop(self, number: int, frame: Frame, box: Sequence[float]) -> None:
-        """The insect with some of its surroundings."""
-        left, top, right, bottom = box
-        reach = max(0.8 * max(right - left, bottom - top), 24)
-        x, y = (left + right) / 2, (top + bottom) / 2
-        try:
-            image = frame.image
-        except PestwatchError:  # its file has just gone; the count stands
-            return
-        crop = image[max(round(y - reach), 0) : round(y + reach), max(round(x - reach), 0) : round(x + reach)]
-        if max(crop.shape) > _CROP_SIDE:
-            size = scaled_size((crop.shape[1], crop.shape[0]), _CROP_SIDE / max(crop.shape))
-            crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
-        self.batch.crops[number] = _jpeg(crop)
-
-    def add_photo(self, frame: Frame, boxes: dict[int, Any]) -> None:
-        """Keeps a whole picture for training, with each event's box on it."""
-        if "image" not in vars(frame):  # only one that is decoded already, for a crop
-            return
-        number = self.store.new_id()
-        rows = [[event, *np.round(np.asarray(box, float), 1).tolist()] for event, box in boxes.items()]
-        self.batch.records.append(Photo(number, self.name, frame.time, *frame.size, json.dumps(rows)))
-        self.batch.photos[number] = _jpeg(frame.image)
-
-    def last_photo_time(self) -> float:
-        sql = "SELECT time FROM photos WHERE source = ? ORDER BY id DESC LIMIT 1"
-        return next((time for (time,) in self.store.query(sql, (self.name,))), float("-inf"))
+        self.store.keep_pictures(self.batch)
+        self._repairs.append((self.batch, repair))
+        self.batch, self.time = Batch(), None if self.time is None else self.time + repair.seconds
 
 
-def _jpeg(image: Image) -> bytes:
-    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+def file_name(frame: Frame) -> str:
+    return "" if frame.live else Path(frame.source).name.encode(errors="replace").decode()

@@ -8,14 +8,15 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, PlainValidator, StringConstraints, field_validator, model_validator
 
 from ..core.durations import Duration
 from ..core.errors import PestwatchError
 from ..core.regions import Regions
 from ..core.validation import Section
-from ..reports.alerts import Threshold
+from ..engines import ENGINE_NAMES
 from ..reports.periods import time_zone
+from ..reports.thresholds import Threshold
 from ..store.records import Mode
 from ..store.store import DEFAULT_FOLDER
 
@@ -28,6 +29,8 @@ class Camera(Regions, Section):
     source: str
     name: _Name | None = None
     """By default, the folder's or file's name, or the camera's address."""
+    files: tuple[Annotated[str, PlainValidator(str)], ...] = ()
+    """Only these, of the folder."""
     count: Mode | None = None
     """By default, trap for photos and visits for video."""
     watch: bool = False
@@ -67,17 +70,22 @@ class Camera(Regions, Section):
 
 
 class StationSettings(Section):
-    cameras: tuple[Camera, ...] = Field(min_length=1, max_length=64)
+    cameras: tuple[Camera, ...] = Field(min_length=1, max_length=256)
     name: _Name = Field(default_factory=socket.gethostname)
     timezone: str | None = None
     store: Path = DEFAULT_FOLDER
     max_store_mb: float = Field(default=2000, ge=1)
     model: Path | None = None
-    engine: Literal["auto", "tensorrt", "cuda", "openvino", "onnxruntime"] = "auto"
+    engine: Literal[ENGINE_NAMES] = "auto"  # type: ignore[valid-type]
     conf: _Score | dict[str, _Score] | None = None
     tile: Literal["auto", "off"] | int | None = None
     scale: float | None = Field(default=None, gt=0, le=16)
     thresholds: tuple[Threshold, ...] = ()
+
+    def detector_arguments(self) -> dict[str, Any]:
+        """Those of `Detector` that decide the boxes, fit for JSON."""
+        model = self.model and str(self.model.absolute())
+        return {"model": model, "conf": self.conf, "tile": self.tile, "scale": self.scale}
 
     @field_validator("timezone")
     @classmethod
@@ -89,10 +97,8 @@ class StationSettings(Section):
         return name
 
     @model_validator(mode="after")
-    def _cameras_have_names(self) -> StationSettings:
-        names = [camera.name for camera in self.cameras]
-        if len(names) > 1 and None in names:
-            raise ValueError(f"camera {names.index(None) + 1} has no name; with several, each needs one")
+    def _names_differ(self) -> StationSettings:
+        names = [camera.name for camera in self.cameras if camera.name]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two cameras are called {name!r}; rename one")

@@ -1,142 +1,124 @@
-"""Stores what the trap counter makes of each photo."""
+"""Stores each photo of a trap as evidence, and has the ledger draw the conclusions."""
 
 from __future__ import annotations
 
 import logging
-import re
-from collections import deque
+import sqlite3
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..capture.frame import Frame, Gap
-from ..core.detections import Detections
-from ..core.errors import PestwatchError
-from ..counting.trap.card import Facts, Shot
-from ..counting.trap.counter import Outcome, TrapCounter
-from ..counting.trap.view import View
-from ..detect.detector import Result
-from ..store.records import Card, Event, Look
-from .clock import Repair
-from .recorder import Post, Recorder
+from ..counting.trap import SCORE_FLOOR, Observation, series_of
+from ..detect.detector import Detector, Result
+from ..detect.scaling import SteadyScale
+from ..store.ledger import Entry, Ledger, NewPhoto
+from ..store.records import Arrival, Evidence, Look
+from ..store.store import set_note
+from .provenance import detector_key
+from .recorder import Assignment, Recorder, file_name
 
 TRAP_INTERVAL_SECONDS = 600.0
 
-_PHOTO_SECONDS = 6 * 3600.0  # between the whole photos that are kept
-_DATE_ONWARDS = re.compile(r"(?:19|20)\d\d[-_.]?[01]\d.*|\d{3,}$")
+_PHOTOS_A_REPLAY = 200  # raising it loses more work to a kill
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Seen(Result):
-    view: View
+class Observed(Result):
+    observation: Observation | None
+    """None if the picture shows nothing."""
+
+
+def observe(
+    detector: Detector, items: Iterable[Frame | Gap], scale: SteadyScale
+) -> Generator[Result | Gap, None, None]:
+    """Each Result is an Observed, whose detections are those that pass the thresholds."""
+    thresholds, model = detector.selection.thresholds, detector.model.sha256
+
+    def study(result: Result) -> Observed:
+        frame, found = result.frame, result.detections
+        if found.problem:
+            return Observed(frame, found, None)
+        observation = Observation.of(
+            frame.picture,
+            found,
+            detector.classes,
+            thresholds,
+            time=frame.time,
+            # A live camera's times may be wrong, but they are in order.
+            doubtful=frame.time_doubtful and frame.is_photo,
+            series="" if frame.live else series_of(Path(frame.source)),
+            model=model,
+        )
+        return Observed(frame, found[found.score > [thresholds[n] for n in found.class_id]], observation)
+
+    return detector.for_cards(SCORE_FLOOR).stream(items, then=study, steady=scale)
 
 
 class TrapRecorder(Recorder):
-    def __init__(self, post: Post) -> None:
-        super().__init__(post)
-        detector, memory = post.detector, self.store.memory(post.owner)
-        self._counter = TrapCounter(
-            detector.classes, detector.selection.thresholds, self.store.new_id, memory
-        )
-        self._cards = {card.id: card for card in self.store.records(Card)}
-        self._photo_time = self.last_photo_time()
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(assignment)
+        self._detector, self._clock = assignment.detector, assignment.clock
+        self._ledger = Ledger(self.store, self.name, assignment.zone)
+        self._key = detector_key(self._detector)
+        self._kept_scale = self.store.note(f"scale of {self.name}", {}).get(self._key)
+        self._scale = SteadyScale(self._kept_scale)
+        self._photos: dict[int, NewPhoto] = {}
+        self._is_late = self._is_live = False
         self._outage = ""
+        self.last_photo = 0
+        self.entry = Entry(None, [], [])
+        """What the last commit did."""
 
     def detect(self, items: Iterable[Frame | Gap]) -> Generator[Result | Gap, None, None]:
-        """Files are read one ahead. A black photo is not given to the model, which may see anything in it."""
-        ahead: deque[Future[Result | Gap]] = deque()
-        with ThreadPoolExecutor(2, "photo") as pool:
-            for item in items:
-                ahead.append(pool.submit(self._look, item))
-                while len(ahead) > (0 if item.live else 1):
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+        return observe(self._detector, items, self._scale)
 
-    def take(self, result: Result) -> str:
-        assert isinstance(result, _Seen)
-        frame, path = result.frame, Path(result.frame.source)
-        interval = self.post.camera.interval or TRAP_INTERVAL_SECONDS
+    def take(self, result: Result) -> None:
+        assert isinstance(result, Observed)
+        frame, found, records = result.frame, result.detections, self.batch.records
+        interval = self.camera.interval or TRAP_INTERVAL_SECONDS
         if self._outage and self.time is not None and frame.time - self.time > 1.5 * interval:
-            self.batch.records.append(
-                Look(self.store.new_id(), self.name, self.time + interval, None, self._outage)
-            )
-        self._outage, self.time = "", frame.time
-        series = "" if frame.live else ascii(path.parent / _DATE_ONWARDS.sub("", path.stem))
-        # A live camera's times may be wrong, but they are in order.
-        is_unordered = frame.time_doubtful and frame.is_photo
-        shot = Shot(result.view, result.detections, frame.time, self.name, series, is_unordered)
-        changes = self.store.query("SELECT source, time FROM card_changes")
-        outcome = self._counter.update(shot, changes)
-        card = outcome.card
-        source, number = (card.source, card.id) if card else (self.name, None)
-        look = Look(
-            self.store.new_id(), source, frame.time, number, outcome.problem, None, frame.time_doubtful
-        )
-        self.batch.records.append(look)
-        if card:
-            self._note_card(card, frame)
-            self._note_catches(card, outcome, result)
-        return outcome.problem
+            records.append(Look(self.store.new_id(), self.name, self.time + interval, None, self._outage))
+        self._outage, self._is_live, self.time = "", frame.live, frame.time
+
+        number = self.last_photo = self.store.new_id()
+        # A live frame's time is the clock's own, even where the timeline has had to move it.
+        received = max(self._clock(), frame.time) if frame.live else self._clock()
+        arrival = Arrival(number, self.name, frame.time, frame.time_origin, frame.time_doubtful, received)
+        if frame.is_photo and (file := self.files.get(frame.source)):
+            arrival = arrival._replace(digest=file.digest, path=bytes(file.path) if file.path.name else b"")
+        look = Look(number, self.name, frame.time, None, found.problem, None, frame.time_doubtful)
+        records += [arrival, look._replace(truncated=found.truncated, file=file_name(frame))]
+        if result.observation:
+            observation = replace(result.observation, id=number, received=received)
+            records.append(Evidence(number, self._key, observation.to_bytes()))
+            self._is_late = bool(arrival.path) and self._ledger.is_late(observation)
+            # Of photos that wait, only the last keeps its pixels.
+            self._photos = {key: photo._replace(frame=None) for key, photo in self._photos.items()}
+            self._photos[number] = NewPhoto(observation, frame)
 
     def interrupt(self, gap: Gap) -> None:
         if gap.live:
             self._outage = gap.reason
 
     def is_due(self) -> bool:
-        return True
+        return not self._is_late or len(self._photos) >= _PHOTOS_A_REPLAY
 
     def remember(self) -> None:
-        changed = self._counter.changed_memory()
-        self.batch.memory.update({(self.post.owner, key): value for key, value in changed.items()})
+        """The ledger does, in `conclude`."""
 
-    def shift_memory(self, repair: Repair) -> None:
-        self._counter.shift_times(*repair)
+    def conclude(self, database: sqlite3.Connection) -> float | None:
+        if self._scale.step != self._kept_scale:
+            set_note(database, f"scale of {self.name}", {self._key: self._scale.step})
+        self.entry = self._ledger.update(database, self._photos)
+        return self.entry.revised_from
 
-    def _look(self, item: Frame | Gap) -> Result | Gap:
-        if isinstance(item, Gap):
-            return item
-        try:
-            view = View.of(item.picture)
-        except PestwatchError as error:
-            return Gap(item.source, str(error), item.live)
-        return _Seen(item, Detections.empty() if view.problem else self.post.detector.detect(item), view)
-
-    def _note_card(self, facts: Facts, frame: Frame) -> None:
-        coverage, known = round(facts.coverage, 2), self._cards.get(facts.id)
-        saturated = coverage >= self.post.camera.saturated_at or bool(known and known.saturated)
-        if known is None:
-            name = "" if frame.live else Path(frame.source).name.encode(errors="replace").decode()
-            known = Card(facts.id, facts.source, facts.first_time, name, doubtful=frame.time_doubtful)
-            self.batch.records.append(known)
-            _log.info("%s: a new card%s", facts.source, name and f" in {name}")
-        card = self._cards[facts.id] = known._replace(
-            time=facts.first_time, coverage=coverage, saturated=saturated
-        )
-        if card != known:
-            self.batch.amendments.append(
-                (Card, card.id, {"time": card.time, "coverage": coverage, "saturated": saturated})
-            )
-
-    def _note_catches(self, card: Facts, outcome: Outcome, result: Result) -> None:
-        frame, found, batch = result.frame, result.detections, self.batch
-        batch.amendments += [(Card, number, {"withdrawn": True}) for number in outcome.withdrawn_cards]
-        for catch in outcome.catches:
-            if catch.detection is None:
-                now = {"time": catch.time, "undated": catch.undated, "label": catch.label}
-                batch.amendments.append((Event, catch.id, now | {"withdrawn": not catch.counts}))
-                continue
-            box, score = found.xyxy[catch.detection].tolist(), float(found.score[catch.detection])
-            more = {"source": card.source, "card": card.id, "undated": catch.undated}
-            self.add_event(
-                catch.id, "catch", catch.time, catch.label, score, box, frame.time_doubtful, **more
-            )
-            self.add_crop(catch.id, frame, box)
-        arrivals = sum(catch.detection is not None and catch.time == frame.time for catch in outcome.catches)
-        if arrivals and (outcome.is_new_card or abs(frame.time - self._photo_time) >= _PHOTO_SECONDS):
-            self.add_photo(frame, {event: found.xyxy[row] for event, row in outcome.in_view.items()})
-            self._photo_time = frame.time
-        if arrivals and frame.live:
-            _log.info("%s: %d new", card.source, arrivals)
+    def commit(self) -> None:
+        self.entry = Entry(None, [], [])
+        super().commit()
+        self._photos, self._kept_scale = {}, self._scale.step
+        for card in self.entry.new_cards:
+            _log.info("%s: a new card%s", self.name, card.label and f" in {card.label}")
+        if self._is_live and self.entry.new_catches:
+            _log.info("%s: %d new", self.name, len(self.entry.new_catches))

@@ -6,22 +6,24 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from time import monotonic
+from functools import partial
 
 from ..capture.frame import Frame, Gap
+from ..capture.live import camera_remedy
 from ..core.errors import PestwatchError
 from ..core.faults import Faults
 from ..detect.detector import Result
 from ..output.camera_status import CameraStatus
 from ..store.database import DiskFullError
-from .clock import Repair, Timeline
-from .feed import Feed, Run
+from ..store.times import Repair, future_of, last_time
+from .clock import Timeline
+from .feed import Feed, Stretch
 from .live_feed import Rest
-from .recorder import Post, Recorder
+from .recorder import Assignment, Recorder
 from .trap_recorder import TrapRecorder
 from .video_recorders import PresentRecorder, VisitRecorder
 
-_RECORDERS: dict[str, Callable[[Post], Recorder]] = {
+_RECORDERS: dict[str, Callable[[Assignment], Recorder]] = {
     "trap": TrapRecorder,
     "visits": VisitRecorder,
     "present": PresentRecorder,
@@ -30,32 +32,31 @@ _RECORDERS: dict[str, Callable[[Post], Recorder]] = {
 
 class Worker:
     def __init__(
-        self, post: Post, feed: Feed, faults: Faults, clock: Callable[[], float], stopping: threading.Event
+        self,
+        assignment: Assignment,
+        feed: Feed,
+        status: CameraStatus,
+        faults: Faults,
+        stopping: threading.Event,
     ) -> None:
-        self.feed = feed
-        self.status = CameraStatus(post.source.source, post.source.mode)
+        store, name = assignment.store, assignment.source.source
+        self.feed, self.status = feed, status
         self.unreadable: set[str] = set()
         """Files that could not be counted."""
         self.progress: object = None
         """The last frame that was counted. A video that fails again and again gets no further."""
-        self.busy_since: float | None = None
-        """When the frame that is being counted was taken up, on the monotonic clock."""
-        self._post, self._faults, self._clock, self._stopping = post, faults, clock, stopping
-        self._subject = f"camera {self.status.name}"
-        ((last,),) = post.store.query(
-            "SELECT max(time) FROM (SELECT max(time) AS time FROM looks WHERE source = ?1 "
-            "UNION SELECT max(time + seconds) FROM efforts WHERE source = ?1)",
-            (self.status.name,),
-        )
-        self._timeline = Timeline(last)
+        self.on_result: Callable[[Result, Recorder], None] = lambda result, recorder: None
+        self._assignment, self._faults, self._stopping = assignment, faults, stopping
+        self._subject = f"camera {name}"
+        self._timeline = Timeline(last_time(store, name), partial(future_of, store, name))
         self._repair: Repair | None = None
 
     def count(self) -> None:
         """Until the feed ends or the station stops. After an error it can be called again."""
-        recorder = _RECORDERS[self._post.source.mode](self._post)
-        with closing(self.feed.runs()) as runs:  # type: ignore[type-var]
-            for run in runs:
-                self._count_run(recorder, run)
+        recorder = _RECORDERS[self._assignment.source.mode](self._assignment)
+        with closing(self.feed.stretches()) as stretches:  # type: ignore[type-var]
+            for stretch in stretches:
+                self._count_stretch(recorder, stretch)
                 if self._stopping.is_set():
                     break
                 self.status.state = "waiting"
@@ -64,53 +65,50 @@ class Worker:
         recorder.commit()
         self.status.state = "finished"
 
-    def _count_run(self, recorder: Recorder, run: Run) -> None:
+    def _count_stretch(self, recorder: Recorder, stretch: Stretch) -> None:
         is_whole = True
-        with closing(recorder.detect(self._timed(run.items))) as outcomes:
+        with closing(recorder.detect(self._timed(stretch.items))) as outcomes:
             while outcome := self._next(outcomes, recorder):
                 if isinstance(outcome, Gap):
                     self._note_gap(recorder, outcome)
-                    is_whole = False
+                    is_whole &= outcome.goes_on
                 else:
-                    self._take(recorder, outcome, run)
-        for name, file in run.files.items():
+                    self._take(recorder, outcome, stretch)
+        for name, file in stretch.files.items():
             if not file.finished and is_whole and not self._stopping.is_set():
-                run.files[name] = recorder.files[name] = file._replace(finished=True)
+                stretch.files[name] = recorder.files[name] = file._replace(finished=True)
         self._commit(recorder)
 
     def _next(self, outcomes: Iterator[Result | Gap], recorder: Recorder) -> Result | Gap | None:
-        self.busy_since = monotonic()
         try:
             return next(outcomes, None)
         except Exception:  # of the engine or the feed, so what has been counted is sound
             with suppress(PestwatchError):
                 recorder.commit()
             raise
-        finally:
-            self.busy_since = None
 
-    def _take(self, recorder: Recorder, result: Result, run: Run) -> None:
-        frame = result.frame
-        if self._repair:
-            recorder.commit()
-            recorder.repair_times(self._repair)
+    def _take(self, recorder: Recorder, result: Result, stretch: Stretch) -> None:
+        frame, problem, repair = result.frame, result.detections.problem, self._repair
+        if repair:
+            recorder.repair(repair)
             self._repair = None
-        problem = recorder.take(result)
-        if file := run.files.get(frame.source):
-            run.files[frame.source] = recorder.files[frame.source] = file._replace(frames=frame.index + 1)
-        if recorder.is_due():
+        if file := stretch.files.get(frame.source):
+            stretch.files[frame.source] = recorder.files[frame.source] = file._replace(frames=frame.index + 1)
+        recorder.take(result)
+        if repair or recorder.is_due():
             self._commit(recorder)
-        self.status.counted(
-            result, self._clock() + self._timeline.offset - frame.time if frame.live else None
-        )
+        self.on_result(result, recorder)
+        delay = self._assignment.clock() + self._timeline.offset - frame.time if frame.live else None
+        self.status.counted(result, delay)
         self.progress = frame.source, frame.index, frame.time
         self.status.dropped = self.feed.dropped
         self.status.gaps += bool(problem)
-        self.unreadable.discard(frame.source)
         if problem:
             self._faults.set(self._subject, f"{self.status.name}: the picture is {problem}, which is a gap")
         else:
             self._faults.clear(self._subject)
+        if frame.is_photo:
+            self.unreadable.discard(frame.source)
 
     def _note_gap(self, recorder: Recorder, gap: Gap) -> None:
         recorder.interrupt(gap)
@@ -120,11 +118,13 @@ class Worker:
             self._faults.clear(self._subject)
             return
         self.status.gaps += 1
-        self._faults.set(self._subject, gap.reason)
         if gap.live:
             self.status.state = "away"
+            cause, remedy = gap.reason.removeprefix(f"camera {gap.source}: "), camera_remedy(gap.source)
+            self._faults.set(self._subject, f"{self.status.name} gives no picture ({cause}); {remedy}")
         else:
-            self.unreadable.add(gap.source)
+            self._faults.set(self._subject, gap.reason)
+            self.unreadable |= set() if gap.goes_on else {gap.source}
 
     def _commit(self, recorder: Recorder) -> None:
         try:
@@ -136,7 +136,6 @@ class Worker:
 
     def _timed(self, items: Iterable[Frame | Gap]) -> Iterator[Frame | Gap]:
         """Live frames get times that are in order. It ends when the station stops."""
-        self.busy_since = None  # waiting for the feed is no hang
         for item in items:
             if isinstance(item, Frame) and item.live:
                 time, repair = self._timeline.place(item.time, self.feed.steady)
@@ -148,9 +147,6 @@ class Worker:
                 else:
                     self._faults.clear("clock")
                 item = replace(item, time=time, time_doubtful=self._timeline.doubtful)
-            self.busy_since = monotonic()
             yield item
-            self.busy_since = None
             if self._stopping.is_set():
                 break
-        self.busy_since = monotonic()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..core.errors import PestwatchError
 from ..core.files import atomic_path
+from .renaming import hide_secrets
 
 DATABASE_NAME = "pestwatch.db"
 MIGRATIONS = [Path(__file__).with_name(f"schema-{number}.sql") for number in (1, 2)]
@@ -89,4 +90,8 @@ def migrate(database: sqlite3.Connection, path: Path) -> None:
 def _apply_migrations(database: sqlite3.Connection, version: int, last: int | None = None) -> None:
     for number, script in enumerate(MIGRATIONS[version:last], version + 1):
         steps = script.read_text("utf-8")
-        database.executescript(f"BEGIN IMMEDIATE; {steps}; PRAGMA user_version = {number}; COMMIT")
+        database.execute("PRAGMA secure_delete = ON")
+        database.executescript(f"BEGIN IMMEDIATE; {steps}; PRAGMA user_version = {number}")
+        if number == 2:
+            hide_secrets(database)
+        database.execute("COMMIT")

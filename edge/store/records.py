@@ -1,6 +1,9 @@
 """The rows of the store. Times are Unix seconds; `doubtful` says that the clock behind one was unsure."""
 
+import ast
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Mode = Literal["trap", "visits", "present"]
@@ -111,6 +114,10 @@ class Event(NamedTuple):
     """The catch that it proved to be, as when two cards are one."""
 
     @property
+    def box(self) -> tuple[float, float, float, float]:
+        return self.x0, self.y0, self.x1, self.y1
+
+    @property
     def name(self) -> str:
         return self.user_label or self.learnt_label or self.label
 
@@ -135,6 +142,8 @@ class Statement(NamedTuple):
     box: str | None = None
     """A JSON list of x0, y0, x1, y1, in the photo's pixels."""
     undone: bool = False
+    former_box: str | None = None
+    """The one that a corrected box replaces."""
 
 
 class Arrival(NamedTuple):
@@ -153,6 +162,15 @@ class Arrival(NamedTuple):
     """Where its file was."""
     clock_error: float = 0.0
     """Seconds to add, learnt when the station's clock was put right."""
+
+
+class Evidence(NamedTuple):
+    """What one detector made of an Arrival."""
+
+    photo: int
+    detector: str
+    """The model and its framing."""
+    observation: bytes
 
 
 class Alert(NamedTuple):
@@ -185,7 +203,7 @@ class File(NamedTuple):
     """A photo or video that has been counted, wholly or up to a frame."""
 
     owner: str
-    """`mode:camera`. Sources with no name share an owner, so that a renamed folder is still known."""
+    """`mode:source`."""
     digest: str
     stamp: str
     """Path, size and time of change, by which an untouched file is known without reading it."""
@@ -193,12 +211,40 @@ class File(NamedTuple):
     time: float | None
     """When a photo was taken, if it says so."""
     frames: int
+    """How many have been counted. None are, of a copy."""
     finished: bool
     opening: str = ""
     """A digest of a video's first packets, which outlasts a change of its header."""
 
+    @staticmethod
+    def stamp_of(path: Path) -> str:
+        status = path.stat()
+        # ASCII, since a file's name may hold bytes that are no text.
+        return f"{status.st_size} {status.st_mtime_ns} {os.path.abspath(path)!a}"
 
-Record = Source | Card | Look | Effort | Event | Statement | Alert | Arrival | Photo | File
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition(" ")[0])
+
+    @property
+    def path(self) -> Path:
+        """Empty for a recording on the web."""
+        place = self.stamp.split(" ", 2)[2]
+        return Path("" if place == "web" else ast.literal_eval(place))
+
+
+class Place(NamedTuple):
+    """Where a source's pictures come from."""
+
+    place: str
+    """A path, as `ascii` gives it, or an address without its secrets."""
+    mode: Mode
+    source: str
+    named: bool
+    """The user gave the name."""
+
+
+Record = Source | Card | Look | Effort | Event | Statement | Alert | Arrival | Evidence | Photo | File | Place
 
 REPLICATED: dict[str, Any] = {
     "sources": Source,
@@ -213,7 +259,7 @@ REPLICATED: dict[str, Any] = {
 
 
 def table_of(kind: type) -> str:
-    return f"{kind.__name__.lower()}s"
+    return "evidence" if kind is Evidence else f"{kind.__name__.lower()}s"
 
 
 @dataclass

@@ -80,12 +80,12 @@ def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
 
 
 def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
-    if broken & {"files", "memory", "cards", "events", "arrivals", "observations", "catch_keys"}:
+    if broken & {"files", "memory", "cards", "events", "arrivals", "evidence", "catch_keys"}:
         database.execute("DELETE FROM memory")
         database.execute("DELETE FROM files")
-        # See recount.py.
+        # See voiding.py.
         sources = " UNION ".join(f"SELECT source FROM {table}" for table in ("events", "looks", "efforts"))
-        database.execute(f"INSERT OR REPLACE INTO notes SELECT 'recount ' || source, 'true' FROM ({sources})")
+        database.execute(f"INSERT OR REPLACE INTO notes SELECT 'loss of ' || source, 'true' FROM ({sources})")
     if broken:
         (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM revisions").fetchone()
         leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP

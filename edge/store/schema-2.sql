@@ -7,16 +7,17 @@ CREATE TABLE arrivals (
     clock_error REAL NOT NULL
 );
 CREATE INDEX arrivals_by_source ON arrivals (source);
+CREATE INDEX arrivals_repaired ON arrivals (source) WHERE clock_error != 0;
 CREATE INDEX arrivals_by_digest ON arrivals (digest) WHERE digest != '';
-CREATE TABLE observations (
-    photo INTEGER NOT NULL, detector TEXT NOT NULL, evidence BLOB NOT NULL, PRIMARY KEY (photo, detector)
+CREATE TABLE evidence (
+    photo INTEGER NOT NULL, detector TEXT NOT NULL, observation BLOB NOT NULL, PRIMARY KEY (photo, detector)
 );
 
 -- Statements.
 CREATE TABLE statements (
     id INTEGER PRIMARY KEY, source TEXT NOT NULL, time REAL NOT NULL, step INTEGER NOT NULL, kind TEXT NOT NULL,
     event INTEGER, photo INTEGER, other_photo INTEGER, at REAL, text TEXT NOT NULL, box TEXT,
-    undone INTEGER NOT NULL
+    undone INTEGER NOT NULL, former_box TEXT
 );
 CREATE INDEX statements_by_event ON statements (event) WHERE event IS NOT NULL;
 CREATE INDEX statements_by_source ON statements (source, kind);
@@ -24,9 +25,10 @@ CREATE INDEX statements_by_step ON statements (step);
 INSERT INTO statements
     SELECT id, coalesce(source, ''), corrections.time, id,
         CASE verdict WHEN 'relabelled' THEN 'named' WHEN 'undone' THEN 'cleared' ELSE verdict END,
-        id, NULL, NULL, NULL, coalesce(corrections.label, ''), NULL, 0
+        id, NULL, NULL, NULL, coalesce(corrections.label, ''), NULL, 0, NULL
     FROM corrections LEFT JOIN events USING (id);
-INSERT INTO statements SELECT NULL, source, time, 0, 'card changed', NULL, NULL, NULL, time, '', NULL, 0 FROM card_changes;
+INSERT INTO statements SELECT NULL, source, time, 0, 'card changed', NULL, NULL, NULL, time, '', NULL, 0, NULL
+    FROM card_changes;
 -- At a collector, a copied statement has the id that `received` holds for it.
 UPDATE statements SET id = coalesce((
     SELECT said.id FROM received AS about JOIN received AS said USING (origin, record)
@@ -63,6 +65,7 @@ CREATE TABLE catch_keys (
 ) WITHOUT ROWID;
 
 DROP INDEX events_to_tally;
+CREATE INDEX catch_keys_by_event ON catch_keys (event);
 CREATE INDEX events_by_same ON events (same_as) WHERE same_as IS NOT NULL;
 -- Holds all that a report reads, in the order that it is read; the expressions are LABEL and COUNTS.
 CREATE INDEX events_to_count ON events (
@@ -80,6 +83,9 @@ CREATE TABLE places (
     place TEXT NOT NULL, mode TEXT NOT NULL, source TEXT NOT NULL, named INTEGER NOT NULL, PRIMARY KEY (place, mode)
 ) WITHOUT ROWID;
 ALTER TABLE files ADD COLUMN opening TEXT NOT NULL DEFAULT '';
+UPDATE notes SET key = 'loss of ' || substr(key, 9) WHERE key GLOB 'recount *';
+CREATE INDEX files_by_digest ON files (digest);
+INSERT INTO notes SELECT 'from version 1', 'true' FROM sources LIMIT 1;
 
 -- Replication. A revision's random mark tells a restored store's history from the one that was lost.
 ALTER TABLE feed RENAME TO revisions;
@@ -93,3 +99,21 @@ INSERT INTO revisions SELECT NULL, 'events', id, random() FROM events WHERE coal
 
 CREATE VIEW corrections AS SELECT id, user_label AS label FROM events WHERE visit IS NULL AND coalesce(user_label, verdict) IS NOT NULL;
 CREATE VIEW card_changes AS SELECT source, at AS time FROM statements WHERE kind = 'card changed' AND NOT undone;
+
+-- No look at a card is later than this, so that a report of the last weeks passes over years of cards.
+CREATE TABLE cards_seen (
+    source TEXT NOT NULL, card INTEGER NOT NULL, until REAL NOT NULL, PRIMARY KEY (source, card)
+) WITHOUT ROWID;
+INSERT INTO cards_seen SELECT source, card, max(time) FROM looks WHERE card IS NOT NULL GROUP BY source, card;
+CREATE TRIGGER look_added AFTER INSERT ON looks WHEN new.card IS NOT NULL BEGIN
+    INSERT INTO cards_seen VALUES (new.source, new.card, new.time)
+    ON CONFLICT (source, card) DO UPDATE SET until = max(until, new.time);
+END;
+CREATE TRIGGER look_changed AFTER UPDATE ON looks WHEN new.card IS NOT NULL BEGIN
+    INSERT INTO cards_seen VALUES (new.source, new.card, new.time)
+    ON CONFLICT (source, card) DO UPDATE SET until = max(until, new.time);
+END;
+
+-- Naming: what each catch's or visit's crop looks like (empty if it is gone), and the examples of --names.
+CREATE TABLE features (event INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+CREATE TABLE names_files (content BLOB NOT NULL);

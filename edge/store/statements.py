@@ -75,7 +75,9 @@ def standing(
 ) -> list[Statement]:
     """Those that have not been undone, newest first. A source's include those of the whole site."""
     condition = """NOT undone AND kind IN (SELECT value FROM json_each(?1))
-        AND (?2 IS NULL OR source IN (?2, '')) ORDER BY id DESC LIMIT ?3"""
+        AND (?2 IS NULL OR source IN (?2, '')
+            OR (source GLOB '*/' AND substr(?2, 1, length(source)) = source))
+        ORDER BY id DESC LIMIT ?3"""
     return store.records(Statement, condition, json.dumps(kinds), source, limit)
 
 
@@ -114,6 +116,12 @@ def judge(database: sqlite3.Connection, event: int) -> None:
     for each in select(database, Event, "id = ?1 OR visit = ?1", event):
         if (each.verdict, each.user_label) != (verdict, label):
             amend(database, Event, each.id, verdict=verdict, user_label=label)
+
+
+def names_in_use(store: Store) -> list[str]:
+    """The models' classes, and the names that users have given."""
+    with store.reading() as database:
+        return list(_spellings(database).values())
 
 
 def mark_stale(database: sqlite3.Connection, source: str, since: float) -> None:
@@ -163,6 +171,12 @@ def _checked(database: sqlite3.Connection, statement: Statement) -> Statement:
     source = sources.pop() if sources else ""
     if (source or statement.kind not in TREATMENTS) and not select(database, Source, "source = ?", source):
         raise PestwatchError(f"there is no source {source!r}")
+    if statement.kind == "box corrected":
+        kept = select(database, Photo, "id = ?", statement.photo)
+        boxes = {event: box for photo in kept for event, *box in json.loads(photo.boxes)}
+        if statement.event not in boxes:
+            raise PestwatchError(f"catch {statement.event} has no box on that photo; reload it")
+        statement = statement._replace(former_box=json.dumps(boxes[statement.event]))
     return statement._replace(source=source)
 
 

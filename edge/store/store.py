@@ -136,24 +136,15 @@ class Store:
                 finally:
                     self._ids = None
 
-    def commit(self, batch: Batch, then: Callable[[sqlite3.Connection], None] | None = None) -> None:
-        """`then` sees the batch's changes, and adds its own to the same transaction."""
+    def commit(self, batch: Batch) -> None:
+        self.keep_pictures(batch)
+        self.write(lambda database: write_batch(database, batch))
 
-        def work(database: sqlite3.Connection) -> None:
-            for record in batch.records:
-                put(database, record)
-                if isinstance(record, Event) and record.visit:
-                    database.execute(_INHERIT, (record.id, record.visit))
-            for kind, number, fields in batch.amendments:
-                amend(database, kind, number, **fields)
-            remember(database, batch.memory)
-            if then:
-                then(database)
-
-        # Pictures first, so that a kill leaves no count without its crop.
-        self.pictures.add("crops", batch.crops)
-        self.pictures.add("photos", batch.photos)
-        self.write(work)
+    def keep_pictures(self, batch: Batch) -> None:
+        """Call it before the batch is written, so that a kill leaves no count without its crop."""
+        for kind, files in (("crops", batch.crops), ("photos", batch.photos)):
+            self.pictures.add(kind, files)
+            files.clear()
 
     def new_id(self) -> int:
         """An id that no record has. Ids rise, so they keep the order of counting whatever the clock does."""
@@ -243,6 +234,23 @@ def put(database: sqlite3.Connection, record: Record) -> None:
     table = table_of(type(record))
     database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(record))})", record)
     _add_revision(database, table, record[0])
+
+
+def put_if_changed(database: sqlite3.Connection, record: _R, stored: _R | None) -> bool:
+    """So that a replay sends a collector, and writes to flash, only what it changed."""
+    if record != stored:
+        put(database, record)
+    return record != stored
+
+
+def write_batch(database: sqlite3.Connection, batch: Batch) -> None:
+    for record in batch.records:
+        put(database, record)
+        if isinstance(record, Event) and record.visit:
+            database.execute(_INHERIT, (record.id, record.visit))
+    for kind, number, fields in batch.amendments:
+        amend(database, kind, number, **fields)
+    remember(database, batch.memory)
 
 
 def amend(database: sqlite3.Connection, kind: type[Record], number: int, **fields: Any) -> None:

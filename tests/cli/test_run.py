@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import av
 import numpy as np
 import pytest
 from dots import card
@@ -58,7 +59,7 @@ def test_from_photos_to_every_form_of_report(pestwatch, tmp_path):
     assert [(row["count"], row["observed_hours"]) for row in csv.DictReader(in_utc.splitlines())] == [
         ("9", "20.0")
     ]
-    report("--out", "season.html", "--by", "week")
+    report("--out", "season.html", "--by", "week", "--crops")
     assert (tmp_path / "season.html").read_text().count("data:image/jpeg") == 9
 
     assert (
@@ -133,3 +134,23 @@ def test_a_trap_camera_is_sampled_and_sigterm_ends_the_wait(tmp_path):
         wait_until(lambda: total(tmp_path / "store") == 7)
         process.terminate()
         assert process.wait(30) == 0
+
+
+def test_a_recount_and_an_undone_card_change(pestwatch, tmp_path):
+    for hour, count in ((0, 4), (24, 7)):
+        save_photo(tmp_path / "north", hour, scatter(count))
+    run(store := tmp_path / "pestwatch-store", tmp_path / "north")
+    for options, expected in ((["--at", "2026-06-01 12:00"], 11), (["--undo"], 7)):
+        assert (pestwatch("card", *options, cwd=tmp_path).returncode, total(store)) == (0, expected)
+    assert "no such declared change" in pestwatch("card", "--undo", cwd=tmp_path).stderr
+    done = pestwatch("recount", "--model", model(), "--conf", "1", cwd=tmp_path)
+    assert (done.stdout.split()[-3:], total(store)) == (["north", "7", "0"], 0)
+
+
+def test_a_video_is_saved_with_its_boxes(pestwatch, tmp_path):
+    clip = write_video(tmp_path / "hive.mp4", (card(dots, SIZE) for dots in walkers(1)), fps=10)
+    done = pestwatch("run", clip, "--save", "seen", "--model", model(), "--no-dashboard", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    with av.open(str(tmp_path / "seen" / "hive.mp4")) as saved:
+        frames = [frame.to_ndarray(format="bgr24") for frame in saved.decode()]
+    assert len(frames) == 20 and frames[10][30, 104, 1] < 150 < frames[10][30, 104, 2]

@@ -54,6 +54,17 @@ class Altered(Engine):
         )
 
 
+class Blind(Engine):
+    name = "blind"
+
+    def detect(self, image, layout, *_):
+        return [Detections.empty()] * len(layout.origins)
+
+
+def blind():
+    return Detector(model(), Blind(detector().model), tile=64)
+
+
 def altered(alter, **manifest):
     changed = replace(detector().model, manifest=replace(detector().model.manifest, **manifest))
     return Detector(changed, Altered(changed, alter))

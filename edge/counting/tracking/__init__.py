@@ -1,1 +1,15 @@
 """Following live insects: their visits, and how many are present."""
+
+from .present import PresentCounter
+from .tracker import Tracker
+from .visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, ZoneEntered
+
+__all__ = [
+    "LineCrossed",
+    "PresentCounter",
+    "Tracker",
+    "VisitBegan",
+    "VisitCounter",
+    "VisitEnded",
+    "ZoneEntered",
+]

@@ -1,4 +1,4 @@
-"""Where an insect may be next: a Kalman filter that weighs several gaits at once.
+"""Where an insect may be next: an interacting multiple model (IMM) filter, with a model a gait.
 
 In each gait the velocity is an Ornstein-Uhlenbeck process, so a step of any length in seconds has an exact
 mean and variance. The gaits are merged after each sighting. Both axes share one variance.

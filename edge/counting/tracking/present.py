@@ -27,12 +27,11 @@ Presence = dict[str | None, list[int]]
 
 class PresentCounter:
     def __init__(
-        self, class_count: int, regions: Regions | None = None, state: dict[str, Any] | None = None
+        self, tracker: Tracker, regions: Regions | None = None, state: dict[str, Any] | None = None
     ) -> None:
         self.regions = regions or Regions()
         """May be replaced between frames."""
-        self._class_count = class_count
-        self._tracker = Tracker(class_count, state=state and state["tracker"])
+        self._tracker = tracker
         self._recent: deque[tuple[float, Indices]] = deque()
         if state:
             self._recent.extend((time, np.array(counts)) for time, counts in state["recent"])
@@ -46,7 +45,7 @@ class PresentCounter:
         # Until tracks can have been confirmed, the boxes are taken at their word.
         in_view = self._tracker.in_view() if self._tracker.frames > MIN_SIGHTINGS else tracks["misses"] == 0
         classes, canvas = tracks["votes"][in_view].argmax(axis=1), self._tracker.canvas
-        counts = self._tally(tracks["expected"][in_view], classes, canvas)
+        counts = self._count(tracks["expected"][in_view], classes, canvas)
 
         recent = self._recent
         while recent and (abs(time - recent[0][0]) > _MEDIAN_SECONDS or recent[0][1].shape != counts.shape):
@@ -57,16 +56,16 @@ class PresentCounter:
     def count_photo(self, detections: Detections, size: Size) -> Presence:
         """The count in a picture that has nothing to do with the one before."""
         points = centres(detections.xyxy) @ np.array([1, 1j])
-        return self._named(self._tally(points, detections.class_id, size))
+        return self._named(self._count(points, detections.class_id, size))
 
     def state(self) -> dict[str, Any]:
         """All that the counter remembers, fit for JSON."""
         recent = [[time, counts.tolist()] for time, counts in self._recent]
         return {"tracker": self._tracker.state(), "recent": recent}
 
-    def _tally(self, points: Points, class_id: Indices, canvas: Size) -> Indices:
+    def _count(self, points: Points, class_id: Indices, canvas: Size) -> Indices:
         groups = [class_id, *(class_id[depth_in(zone, points, canvas) >= 0] for zone in self.regions.zones)]
-        return np.array([np.bincount(group, minlength=self._class_count) for group in groups])
+        return np.array([np.bincount(group, minlength=self._tracker.class_count) for group in groups])
 
     def _named(self, counts: Indices) -> Presence:
         return dict(zip([None, *(zone.name for zone in self.regions.zones)], counts.tolist(), strict=True))

@@ -49,7 +49,10 @@ class Step:
 
 
 class Tracker:
-    """`tracks` holds the open tracks in order of `id`, in the pixels of the first frame (`canvas`)."""
+    """`tracks` holds the open tracks in order of `id`, in the pixels of the first frame (`canvas`).
+
+    An insect unseen for `lost_seconds` has left. One that stays under `min_seconds` is never confirmed.
+    """
 
     def __init__(
         self,
@@ -58,6 +61,7 @@ class Tracker:
         min_seconds: float = 0.0,
         state: dict[str, Any] | None = None,
     ) -> None:
+        self.class_count = class_count
         self._lost_seconds, self._min_seconds = lost_seconds, min_seconds
         fields = [
             *motion.MOTION_FIELDS,

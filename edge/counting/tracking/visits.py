@@ -10,7 +10,7 @@ from ...core.detections import Detections
 from ...core.regions import Line, Regions, Zone
 from ..tables import Table
 from .borders import Borders
-from .tracker import LOST_SECONDS, Tracker
+from .tracker import Tracker
 
 
 @dataclass(frozen=True)
@@ -52,24 +52,22 @@ VisitEvent = VisitBegan | VisitEnded | ZoneEntered | LineCrossed
 
 
 class VisitCounter:
-    """An insect unseen for `lost_seconds` has left. One that stays under `min_seconds` is no visitor."""
+    """Each track that the tracker confirms is a visit. `state` is what `state()` gave, less the tracker's."""
 
     def __init__(
-        self,
-        class_count: int,
-        regions: Regions | None = None,
-        lost_seconds: float = LOST_SECONDS,
-        min_seconds: float = 0.0,
-        state: dict[str, Any] | None = None,
+        self, tracker: Tracker, regions: Regions | None = None, state: dict[str, Any] | None = None
     ) -> None:
         self.regions = regions or Regions()
         """May be replaced between frames."""
-        self._tracker = Tracker(class_count, lost_seconds, min_seconds, state and state["tracker"])
+        self.visits_in_view: list[int] = []
+        """For each detection of the last frame, the number of its visit, or 0 while it is unconfirmed."""
+        self._tracker = tracker
         self._borders = Borders(self.regions, state and state["borders"])
 
     def update(self, detections: Detections, time: float, size: Size) -> list[VisitEvent]:
         step = self._tracker.update(detections, time, size)
         tracks = self._tracker.tracks
+        self.visits_in_view = (tracks["id"] * tracks["confirmed"])[step.rows].tolist()
         events = self._endings(step.ended)
         for index in step.confirmed.tolist():
             track, box = tracks[step.rows[index]], tuple(detections.xyxy[index].tolist())

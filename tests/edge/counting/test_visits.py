@@ -8,6 +8,7 @@ from sightings import SIZE, boxes, only, play
 
 from pestwatch.edge.core.detections import Detections
 from pestwatch.edge.core.regions import Line, Regions, Zone
+from pestwatch.edge.counting.tracking import Tracker
 from pestwatch.edge.counting.tracking.visits import (
     LineCrossed,
     VisitBegan,
@@ -22,8 +23,8 @@ FLOWER = Zone(name="flower", points=((0.6, 0.25), (0.8, 0.25), (0.8, 0.75), (0.6
 REGIONS = Regions(zones=(FLOWER,), lines=(GATE,))
 
 
-def counter(**settings):
-    return VisitCounter(2, REGIONS, **settings)
+def counter(state=None, **settings):
+    return VisitCounter(Tracker(2, state=state and state["tracker"], **settings), REGIONS, state)
 
 
 def along(xs, y=400):
@@ -140,11 +141,11 @@ def test_a_crossing_just_after_arriving_or_just_before_leaving_counts():
 def test_a_zone_smaller_than_the_insect_can_be_entered():
     spot = Zone(name="spot", points=((0.49, 0.49), (0.51, 0.49), (0.51, 0.51), (0.49, 0.51)))
     frames = [boxes((min(x, 500), 400), side=80) for x in range(400, 560, 4)]
-    assert len(only(ZoneEntered, play(VisitCounter(1, Regions(zones=(spot,))), frames))) == 1
+    assert len(only(ZoneEntered, play(VisitCounter(Tracker(1), Regions(zones=(spot,))), frames))) == 1
 
 
 def test_regions_can_be_replaced_while_running():
-    visits = VisitCounter(1)
+    visits = VisitCounter(Tracker(1))
     play(visits, along([700] * 10), finish=False)
     visits.regions = REGIONS
     events = play(visits, along([700] * 10 + list(range(700, 400, -6))), start=1 / 3)

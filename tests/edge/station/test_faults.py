@@ -1,12 +1,9 @@
 """What goes wrong in a field, injected."""
 
 import json
-import select
 import shutil
-import socket
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -19,9 +16,9 @@ from stations import (
     HOUR,
     JUNE,
     SIZE,
+    blind,
     detector,
     live_frame,
-    model,
     records,
     rows,
     run,
@@ -33,14 +30,15 @@ from stations import (
 )  # fmt: skip
 from videos import write_video
 
-from pestwatch.edge import Detections, Detector, PestwatchError
+from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.app.settings import Settings
 from pestwatch.edge.capture.frame import Frame, Gap, Picture
 from pestwatch.edge.engines import Engine
 from pestwatch.edge.station.clock import Timeline
-from pestwatch.edge.station.health import temperature
+from pestwatch.edge.station.feed import Feed, Stretch
 from pestwatch.edge.station.settings import Camera
 from pestwatch.edge.station.station import Station
+from pestwatch.edge.station.temperature import temperature
 from pestwatch.edge.store.database import DiskFullError
 from pestwatch.edge.store.records import Effort, Event, Look
 
@@ -151,31 +149,6 @@ def test_a_failing_camera_does_not_stop_the_others(tmp_path):
             running.run()
         assert [status.state for status in running.cameras.values()] == ["failing", "finished"]
     assert total(tmp_path) == 3
-
-
-def test_an_engine_that_hangs_is_a_fault_and_systemd_stops_hearing_of_the_station(tmp_path, monkeypatch):
-    def beats():
-        return len(list(iter(lambda: select.select([systemd], [], [], 0)[0] and systemd.recv(99), [])))
-
-    monkeypatch.chdir(tmp_path)  # a socket's path must be short
-    monkeypatch.setenv("NOTIFY_SOCKET", "systemd")
-    monkeypatch.setattr("pestwatch.edge.station.station._HANG_SECONDS", 0.3)
-    monkeypatch.setattr("pestwatch.edge.station.station._HOUSEKEEPING_SECONDS", 0)
-    answer = threading.Event()
-    hanging = failing(lambda _: not answer.wait(60))
-    with (
-        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
-        station(tmp_path, frames=walking(JUNE, 1), camera=VISITS, own_detector=hanging) as running,
-    ):
-        systemd.bind("systemd")
-        running.spawn("run", running.run)
-        wait_until(lambda: "engine" in running.health()["faults"])
-        before = beats()
-        time.sleep(0.6)
-        assert (before > 0, beats()) == (True, 0)
-        answer.set()
-        wait_until(lambda: running.cameras["cam"].state == "finished")
-    assert total(tmp_path) == 1
 
 
 def test_a_thread_that_dies_is_reported_and_started_again(tmp_path):
@@ -308,18 +281,10 @@ def bytes_written():
 def test_a_day_with_no_insects_writes_under_20_mb(tmp_path, mode, seconds):
     picture = Picture.of(card(scatter(60), SIZE) if mode == "trap" else card([], (64, 64)))
     frames = (Frame("c", 0, JUNE + time, picture, live=True) for time in range(0, DAY, seconds))
-    blind = Detector(model(), Blind(detector().model), tile=64)
     before = bytes_written()
-    run(tmp_path, frames=frames, camera={"count": mode}, own_detector=None if mode == "trap" else blind)
+    run(tmp_path, frames=frames, camera={"count": mode}, own_detector=None if mode == "trap" else blind())
     written = bytes_written() - before
     assert written < 20e6 and rows(tmp_path)[0]["observed_hours"] > 23.8
-
-
-class Blind(Engine):
-    name = "blind"
-
-    def detect(self, image, layout, *_):
-        return [Detections.empty()] * len(layout.origins)
 
 
 def test_the_hottest_sensor_is_reported(tmp_path):
@@ -354,3 +319,70 @@ def test_real_cameras_that_freeze_go_away_and_keep_hours(tmp_path):
             assert "camera good" not in running.faults.current()
             now[0] += 10 * HOUR
             wait_until(lambda: status.frames > frames)
+
+
+@pytest.mark.parametrize("days_before", [0, 2])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_clock_that_leaps_a_year_and_is_set_right_leaves_nothing_in_the_future(
+    tmp_path, days_before, restarts
+):
+    class Steady(Feed):
+        def stretches(self):
+            yield Stretch(self.frames())
+
+        def frames(self):
+            for self.steady, leap in self._items:  # noqa: B020
+                yield live_frame(JUNE + self.steady + leap * 365 * DAY, scatter(4 + len(times)))
+                times.append(self.steady)
+
+    times = []
+    before = [(hour * HOUR, 0) for hour in range(-24 * days_before, 2, 12)]
+    parts = [[*before, (2 * HOUR, 1), (3 * HOUR, 1)], [(4 * HOUR, 0), (5 * HOUR, 0)]]
+    for part in parts if restarts else [parts[0] + parts[1]]:
+        with station(tmp_path, frames=[]) as running:
+            running._workers[0].feed = Steady(part, 0)
+            running.run()
+    assert "clock" not in running.faults.current() and total(tmp_path) == 3 + len(times)
+    for kind in (Look, Event):
+        found = sorted({record.time - JUNE for record in records(tmp_path, kind)})
+        assert found == pytest.approx(times, abs=HOUR if restarts else 1)
+
+
+def test_a_repair_of_the_clock_waits_for_a_full_disk_like_any_count(tmp_path):
+    def refuse(_):
+        raise DiskFullError("the disk is full")
+
+    def frames():
+        for step in range(5):
+            if step == 2:
+                running.store._transact = refuse
+            if step == 4:
+                del running.store._transact
+            yield live_frame(600 * step + (JUNE if step >= 3 else 0), scatter(4 + step))
+
+    with station(tmp_path, frames=frames()) as running:
+        running.run()
+    assert [look.time - JUNE for look in records(tmp_path, Look)] == [0, 600, 1200, 1800, 2400]
+    assert total(tmp_path) == 8
+
+
+UNDER_A_SIZE_LIMIT = """
+import resource, signal, sys
+from stations import *
+from pestwatch.edge.store.records import Batch, Effort
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+with Store(sys.argv[1], counting=True) as store:
+    store.commit(Batch(crops={number: bytes(999) for number in range(50)}))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+    try:
+        store.commit(Batch([Effort(store.new_id(), "cam" * 99, JUNE, 1) for _ in range(5000)]))
+    except Exception as error:
+        print(error, store.pictures.squeezed, len(list(store.folder.glob("crops/*/*.jpg"))))
+"""
+
+
+def test_a_write_that_fails_on_a_roomy_disk_costs_no_picture(tmp_path):
+    support = Path(sys.modules["stations"].__file__).parent
+    command = [sys.executable, "-c", UNDER_A_SIZE_LIMIT, tmp_path]
+    said = subprocess.run(command, cwd=support, capture_output=True, text=True, check=True).stdout
+    assert said.endswith("check its disk and quota False 50\n")

@@ -178,7 +178,7 @@ def test_a_video_gives_visits_with_dwell_crossings_and_effort(tmp_path, store):
     assert (row["count"], row["dwell_seconds"]) == (4, 1.9)
     assert row["observed_hours"] * HOUR == pytest.approx(7.9, abs=0.01)
     assert [(row["zone"], row["count"]) for row in rows(store, what="zones")] == [("flower", 2)]
-    assert [(row["direction"], row["count"]) for row in rows(store, what="lines")] == [("in", 4)]
+    assert [(row["direction"], row["count"]) for row in rows(store, what="lines")] == [("in", 4), ("out", 0)]
     assert len(list((store / "crops").rglob("*.jpg"))) == 4
 
 
@@ -187,7 +187,7 @@ def test_lines_drawn_later_outrank_the_settings(tmp_path, store):
     with Store(store) as opened:
         review.draw_regions(opened, "hive", Regions(lines=(Line(name="new", start=(0.3, 0), end=(0.3, 1)),)))
     run(store, video(tmp_path / "a_20260601_130000.mp4", 2), camera={"name": "hive"})
-    assert [(row["line"], row["count"]) for row in rows(store, what="lines")] == [("new", 2)]
+    assert [(row["line"], row["count"]) for row in rows(store, what="lines")] == [("new", 0), ("new", 2)]
 
 
 def test_an_insect_that_spans_two_files_of_a_recorder_is_one_visit(trap, store):

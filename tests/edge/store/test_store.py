@@ -23,7 +23,7 @@ from pestwatch.edge.store.records import (
     table_of,
 )
 from pestwatch.edge.store.replication import position_at
-from pestwatch.edge.store.store import Store
+from pestwatch.edge.store.store import Store, write_batch
 
 VERSION_1 = Path(__file__).parents[2] / "stored" / "store-1.db"
 """Three photos of a drawn card (3, 5 and 8 dots, 12 hours apart), one catch rejected, one relabelled."""
@@ -91,7 +91,8 @@ def test_reading_never_creates_a_store(tmp_path):
 def test_a_failed_batch_leaves_nothing(tmp_path):
     with Store(tmp_path, counting=True) as store:
         with pytest.raises(ZeroDivisionError):
-            store.commit(Batch([Effort(1, "cam", JUNE, 5)], memory={("o", "k"): b"1"}), lambda _: 1 / 0)
+            batch = Batch([Effort(1, "cam", JUNE, 5)], memory={("o", "k"): b"1"})
+            store.write(lambda database: write_batch(database, batch) or 1 / 0)
         assert (store.records(Effort), store.memory("o"), last_revision(store)) == ([], {}, 0)
 
 

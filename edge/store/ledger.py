@@ -1,0 +1,172 @@
+"""Keeps a trap's cards, looks and catches equal to what its counter concludes from the evidence."""
+
+import json
+import math
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import tzinfo
+from typing import NamedTuple
+
+from ..capture.frame import Frame
+from ..core.errors import PestwatchError
+from ..counting import trap
+from .catches import CatchWriter
+from .evidence import TrapEvidence
+from .photos import as_jpeg, crop_jpeg, stored_frame
+from .records import Arrival, Card, Event, Look, Photo
+from .store import Store, note, put_if_changed, remember, select
+
+SATURATED_AT = 0.2
+
+_COPY_SECONDS = 6 * 3600.0  # between the copies that are kept of photos that have files of their own
+_WRITER = "writer"
+
+
+class NewPhoto(NamedTuple):
+    observation: trap.Observation
+    frame: Frame | None
+    """None if its pixels have been let go of."""
+
+
+class Entry(NamedTuple):
+    """What one update of the ledger did."""
+
+    revised_from: float | None
+    """The earliest time at which older conclusions changed."""
+    new_cards: list[Card]
+    new_catches: list[Event]
+
+
+class Ledger:
+    """Several may serve one trap, in any processes: each notices when another has written."""
+
+    def __init__(self, store: Store, source: str, zone: tzinfo) -> None:
+        self._store, self._source, self._zone = store, source, zone
+        self._counter: trap.TrapCounter | None = None
+        self._statements: list[trap.Statement] = []
+        self._signature = b""
+        self._copied_at = -math.inf
+
+    def is_late(self, observation: trap.Observation) -> bool:
+        """Whether it needs a replay, which is then best shared with the photos after it."""
+        return bool(self._counter and self._counter.is_late(observation))
+
+    def recognises(self, observation: trap.Observation) -> bool:
+        with self._store.reading() as database:
+            evidence = TrapEvidence(database, self._source)
+            counter = trap.TrapCounter(evidence, evidence.statements(), zone=self._zone)
+            counter.add()
+            return counter.recognises(observation)
+
+    def update(self, database: sqlite3.Connection, photos: Mapping[int, NewPhoto] = {}) -> Entry:
+        """Takes in new statements and `photos`, whose arrivals, evidence and looks are stored already."""
+        evidence = TrapEvidence(database, self._source)
+        statements, observations = evidence.statements(), [photo.observation for photo in photos.values()]
+        if not self._counter or statements != self._statements or evidence.cached(_WRITER) != self._signature:
+            self._counter, observations = trap.TrapCounter(evidence, statements, zone=self._zone), []
+        # If this transaction fails, the stored signature will differ, and the counter start afresh.
+        self._statements, self._signature = statements, os.urandom(8)
+        changes = self._counter.add(*observations)
+        cache = {**changes.cache, _WRITER: self._signature}
+        remember(database, {(evidence.owner, key): value for key, value in cache.items()})
+
+        revised = self._retime_unusable(evidence) + self._write_looks(evidence, changes.placements, photos)
+        new_cards = [card for update in changes.cards if (card := self._write_card(database, update))]
+        catches = CatchWriter(evidence, self._counter, self._store.new_id)
+        catches.write(changes)
+        for update in changes.cards:
+            is_new = any(card.id == update.card.key for card in new_cards)
+            self._keep_photos(evidence, catches, update, photos, is_new)
+        self._cut_crops(catches.added, photos)
+        revised += [event.time for event in catches.changed if event.photo not in photos]
+        return Entry(min(revised, default=None), new_cards, catches.added)
+
+    def _write_looks(
+        self, evidence: TrapEvidence, placements: list[trap.Placement], photos: Mapping[int, NewPhoto]
+    ) -> list[float]:
+        """Returns the times that changed for older photos."""
+        database, stated, revised = evidence.database, evidence.stated_times(), []
+        for number, card, time, overruled, problem in placements:
+            (arrival,) = select(database, Arrival, "id = ?", number)
+            doubtful = overruled or (arrival.doubtful and number not in stated)
+            for look in select(database, Look, "id = ?", number):
+                placed = look._replace(card=card, time=time, doubtful=doubtful, problem=problem)
+                if put_if_changed(database, placed, look) and number not in photos:
+                    revised += [time, look.time]
+                    database.execute("UPDATE photos SET time = ? WHERE id = ?", (time, number))
+        return revised
+
+    def _retime_unusable(self, evidence: TrapEvidence) -> list[float]:
+        """The counter never sees a dark photo, whose time can be corrected all the same."""
+        database, corrected, revised = evidence.database, evidence.corrected_times(), []
+        condition = """id IN (SELECT photo FROM statements WHERE source = ? AND kind = 'photo time')
+            AND id NOT IN (SELECT photo FROM evidence)"""
+        for arrival in select(database, Arrival, condition, self._source):
+            (look,) = select(database, Look, "id = ?", arrival.id)
+            time = corrected.get(arrival.id, arrival.time)
+            if put_if_changed(database, look._replace(time=time), look):
+                revised += [time, look.time]
+        return revised
+
+    def _write_card(self, database: sqlite3.Connection, update: trap.CardUpdate) -> Card | None:
+        """Returns it if it is new."""
+        found = update.card
+        known = next(iter(select(database, Card, "id = ?", found.key)), None)
+        card = known or Card(found.key, self._source, found.first_seen)
+        for first in select(database, Look, "id = ?", found.key):
+            card = card._replace(label=first.file, doubtful=first.doubtful)
+        coverage = round(found.coverage, 2)
+        is_full = coverage >= note(database, f"camera of {self._source}", {}).get(
+            "saturated_at", SATURATED_AT
+        )
+        card = card._replace(
+            time=found.first_seen,
+            hung=found.hung,
+            coverage=coverage,
+            saturated=is_full or (card.saturated and not update.whole),
+            withdrawn=False,
+        )
+        put_if_changed(database, card, known)
+        return None if known else card
+
+    def _keep_photos(
+        self,
+        evidence: TrapEvidence,
+        catches: CatchWriter,
+        update: trap.CardUpdate,
+        photos: Mapping[int, NewPhoto],
+        is_new_card: bool,
+    ) -> None:
+        """A photo can be reviewed if it shows a new card or a new catch."""
+        database, card = evidence.database, update.card
+        if update.whole:
+            catches.renumber_photos(card.key)
+        is_news = is_new_card or any(event.card == card.key for event in catches.added)
+        if not (is_news or select(database, Photo, "id = ?", card.newest)):
+            return
+        (arrival,) = select(database, Arrival, "id = ?", card.newest)
+        new = photos.get(card.newest)
+        size = (new.observation if new else evidence.observation(card.newest)).size
+        boxes = [
+            [catches.event_of(key), *(round(edge, 1) for edge in box)] for key, box in update.in_view.items()
+        ]
+        photo = Photo(card.newest, self._source, card.last_seen, *size, json.dumps(boxes))
+        put_if_changed(database, photo, next(iter(select(database, Photo, "id = ?", card.newest)), None))
+        is_due = is_new_card or not arrival.path or abs(card.last_seen - self._copied_at) >= _COPY_SECONDS
+        if new and new.frame and is_due:
+            self._store.pictures.add("photos", {card.newest: as_jpeg(new.frame.image)})
+            self._copied_at = card.last_seen
+
+    def _cut_crops(self, events: list[Event], photos: Mapping[int, NewPhoto]) -> None:
+        """Before the commit, so that a kill leaves no count without its crop."""
+        by_photo = defaultdict(list)
+        for event in events:
+            by_photo[event.photo or 0].append(event)
+        for number, on_it in by_photo.items():
+            frame = photos[number].frame if number in photos else None
+            if frame := frame or stored_frame(self._store, number):
+                with suppress(PestwatchError):
+                    self._store.pictures.add("crops", {each.id: crop_jpeg(frame, each.box) for each in on_it})
