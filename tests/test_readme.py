@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import pytest
+from videos import write_video
 
 from pestwatch.edge.app.simulation import simulated_trap
 
@@ -27,6 +28,7 @@ def arrivals(tmp_path, monkeypatch):
     for day, photo in enumerate(photos, 1):
         cv2.imwrite(f"photos/2026-06-0{day}.jpg", photo.image)
     cv2.imwrite("card.jpg", photos[-1].image)
+    write_video(Path("hive.mp4"), [cv2.resize(photos[-1].image, (320, 240))] * 3)
     return sum(photo.arrivals for photo in photos)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from importlib.metadata import distributions
+from urllib.parse import urlsplit
 
 
 def install_command(extra: str) -> str:
@@ -13,5 +14,8 @@ def install_command(extra: str) -> str:
     address = origin["url"]
     if checkout := origin.get("vcs_info"):
         address = f"{checkout['vcs']}+{address}@{checkout['commit_id']}"
-    editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
-    return f'pip install {editable}"pestwatch[{extra}] @ {address}"'
+    elif origin.get("dir_info", {}).get("editable"):
+        from urllib.request import url2pathname  # slow to load
+
+        return f'pip install -e "{url2pathname(urlsplit(address).path)}[{extra}]"'
+    return f'pip install "pestwatch[{extra}] @ {address}"'

@@ -11,7 +11,7 @@ import PIL.ImageOps
 
 from ..capture.address import redact
 from ..capture.frame import Frame, Gap, Picture
-from ..capture.photo import photo_frame
+from ..capture.photo import frame_from_bytes, photo_frame
 from ..capture.pixels import as_bgr
 from ..capture.sources import open_source
 from ..core.arrays import Image
@@ -25,6 +25,8 @@ def as_frame(image: AnyImage, index: int = 0) -> Frame:
         return image
     if isinstance(image, str | os.PathLike):
         return photo_frame(Path(image))
+    if isinstance(image, bytes):
+        return frame_from_bytes(image)
     if isinstance(image, PIL.Image.Image):
         upright = PIL.ImageOps.exif_transpose(image)
         is_16_bit = upright.mode.startswith("I;16")

@@ -30,6 +30,7 @@ class Identifier:
 
     def __init__(self, store: Store, detector: Detector, zone: tzinfo, plans: list[Plan]) -> None:
         self._store, self._detector, self._zone, self._plans = store, detector, zone, plans
+        self._places = set(map(_place_text, plans))
         self._taken = {plan.camera.name for plan in plans if plan.camera.name}
 
     def source_of(self, plan: Plan) -> Source:
@@ -66,7 +67,7 @@ class Identifier:
             former = source_name(name_in_version_1(plan.camera.source))
             here = next((each for each in (name, f"{name} ({plan.mode})", former) if each in placeless), None)
         # Another camera's folder is spoken for. One folder may serve several named traps in turn.
-        free -= {each.source for each in recorded if each.place in map(_place_text, self._plans)} - {here}
+        free -= {each.source for each in recorded if each.place in self._places} - {here}
         if plan.camera.name and here in named:
             return here if self._by_files(plan, {here}, least_share=1) else None
         if here and not is_unused(self._store, here):

@@ -43,6 +43,8 @@ class Recorder(ABC):
         """Of the last frame."""
         self.track_numbers: list[int | None] = []
         """Of the last frame's boxes, where insects are followed."""
+        self.problem = ""
+        """Why the counter could make nothing of the last frame."""
         self._repairs: list[tuple[Batch, Repair]] = []
         """Each with what was counted before it."""
 

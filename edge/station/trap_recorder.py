@@ -67,9 +67,7 @@ class TrapRecorder(Recorder):
         self._photos: dict[int, NewPhoto] = {}
         self._is_late = self._is_live = False
         self._outage = ""
-        self.last_photo = 0
-        self.entry = Entry(None, [], [])
-        """What the last commit did."""
+        self._entry = Entry(None, [], [])
 
     def detect(self, items: Iterable[Frame | Gap]) -> Generator[Result | Gap, None, None]:
         return observe(self._detector, items, self._scale)
@@ -82,7 +80,7 @@ class TrapRecorder(Recorder):
             records.append(Look(self.store.new_id(), self.name, self.time + interval, None, self._outage))
         self._outage, self._is_live, self.time = "", frame.live, frame.time
 
-        number = self.last_photo = self.store.new_id()
+        number = self.store.new_id()
         # A live frame's time is the clock's own, even where the timeline has had to move it.
         received = max(self._clock(), frame.time) if frame.live else self._clock()
         arrival = Arrival(number, self.name, frame.time, frame.time_origin, frame.time_doubtful, received)
@@ -111,14 +109,14 @@ class TrapRecorder(Recorder):
     def conclude(self, database: sqlite3.Connection) -> float | None:
         if self._scale.step != self._kept_scale:
             set_note(database, f"scale of {self.name}", {self._key: self._scale.step})
-        self.entry = self._ledger.update(database, self._photos)
-        return self.entry.revised_from
+        self._entry = self._ledger.update(database, self._photos)
+        return self._entry.revised_from
 
     def commit(self) -> None:
-        self.entry = Entry(None, [], [])
+        self._entry = Entry(None, [], [])
         super().commit()
-        self._photos, self._kept_scale = {}, self._scale.step
-        for card in self.entry.new_cards:
+        self._photos, self._kept_scale, self.problem = {}, self._scale.step, self._entry.problem
+        for card in self._entry.new_cards:
             _log.info("%s: a new card%s", self.name, card.label and f" in {card.label}")
-        if self._is_live and self.entry.new_catches:
-            _log.info("%s: %d new", self.name, len(self.entry.new_catches))
+        if self._is_live and self._entry.new_catches:
+            _log.info("%s: %d new", self.name, len(self._entry.new_catches))

@@ -88,7 +88,7 @@ class Worker:
             raise
 
     def _take(self, recorder: Recorder, result: Result, stretch: Stretch) -> None:
-        frame, problem, repair = result.frame, result.detections.problem, self._repair
+        frame, repair = result.frame, self._repair
         if repair:
             recorder.repair(repair)
             self._repair = None
@@ -102,9 +102,13 @@ class Worker:
         self.status.counted(result, delay)
         self.progress = frame.source, frame.index, frame.time
         self.status.dropped = self.feed.dropped
+        problem = result.detections.problem or recorder.problem
         self.status.gaps += bool(problem)
         if problem:
-            self._faults.set(self._subject, f"{self.status.name}: the picture is {problem}, which is a gap")
+            self._faults.set(
+                self._subject,
+                f"{self.status.name}: the picture is {problem}, which is a gap; check the lens and the light",
+            )
         else:
             self._faults.clear(self._subject)
         if frame.is_photo:

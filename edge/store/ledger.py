@@ -38,6 +38,8 @@ class Entry(NamedTuple):
     """The earliest time at which older conclusions changed."""
     new_cards: list[Card]
     new_catches: list[Event]
+    problem: str = ""
+    """Why the last of the new photos shows no card."""
 
 
 class Ledger:
@@ -82,7 +84,8 @@ class Ledger:
             self._keep_photos(evidence, catches, update, photos, is_new)
         self._cut_crops(catches.added, photos)
         revised += [event.time for event in catches.changed if event.photo not in photos]
-        return Entry(min(revised, default=None), new_cards, catches.added)
+        problems = [each.problem for each in changes.placements if each.observation == max(photos, default=0)]
+        return Entry(min(revised, default=None), new_cards, catches.added, "".join(problems))
 
     def _write_looks(
         self, evidence: TrapEvidence, placements: list[trap.Placement], photos: Mapping[int, NewPhoto]

@@ -34,10 +34,10 @@ def unseen_by(store: Store, source: str, detector: str) -> list[Arrival]:
 
 
 def photos_of_version_1(store: Store, source: Source) -> dict[int, list[Arrival | None]]:
-    """By card, an arrival for each of its photos; None where no file is known for it."""
+    """By card, an arrival for each of its photos; None where its file is gone."""
     by_time = {}
     for file in files_of(store, source):
-        if file.path.name:
+        if file.path.is_file():
             by_time[round(int(file.stamp.split()[1]) / 1e9 if file.time is None else file.time, 3)] = file
     cards = defaultdict(list)
     unobserved = "source = ? AND card IS NOT NULL AND id NOT IN (SELECT id FROM arrivals) ORDER BY id"

@@ -1,5 +1,6 @@
 """Following live insects: their visits, and how many are present."""
 
+from ...core.regions import Regions
 from .present import PresentCounter
 from .tracker import Tracker
 from .visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, ZoneEntered
@@ -7,6 +8,7 @@ from .visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, ZoneEnter
 __all__ = [
     "LineCrossed",
     "PresentCounter",
+    "Regions",
     "Tracker",
     "VisitBegan",
     "VisitCounter",

@@ -104,7 +104,15 @@ def test_every_form_of_image_gives_the_same_boxes(dots_onnx, tmp_path):
     cv2.imwrite(str(path), image)
     sideways = PIL.Image.open(path).transpose(PIL.Image.Transpose.ROTATE_90)
     sideways.getexif()[PIL.ExifTags.Base.Orientation] = 6
-    forms = [image, path, str(path), PIL.Image.open(path), PIL.Image.open(path).convert("P"), sideways]
+    forms = [
+        image,
+        path,
+        str(path),
+        path.read_bytes(),
+        PIL.Image.open(path),
+        PIL.Image.open(path).convert("P"),
+        sideways,
+    ]
     streamed = [item.detections for item in detector.stream(forms)]
     for found in (*map(detector, forms), *detector(forms), *streamed):
         assert found.xyxy.tolist() == [[30, 40, 38, 48]]
