@@ -49,16 +49,25 @@ def command(
         raise click.UsageError("--keep-thresholds takes the model's own framing, and no test photos.")
 
     from ..models.data.dataset import load_dataset
+    from ..models.data.survey import copy_warnings
     from ..models.evaluation.report import evaluate
 
     dataset = load_dataset(data)
     photos = dataset.photos(split)
     if dataset.split_here and split != "all":
         note(f"The set has no split of its own: scoring the {split} share. --split all scores every photo.")
+    for line in copy_warnings(dataset, [split]):
+        note(line)
     done = count(1)
     with open_detector(model, engine, **settings) as detector, progress("Scoring", 2 * len(photos)) as update:
         if len(detector.classes) == 1 and len(dataset.classes) > 1:
             note(f"The model has one class, so every label counts as '{detector.classes[0]}'.")
+        unjudged = [name for name in detector.classes if not photos[0].exhaustive([name])[0]]
+        if unjudged:
+            note(
+                f"The set does not box every {', '.join(unjudged)}, so no such box counts as false: "
+                "go by recall alone."
+            )
         report = evaluate(detector, photos, lambda: update(next(done)))
 
     if json_file:
@@ -78,8 +87,8 @@ def command(
     if keep_thresholds:
         from ..models.evaluation.thresholds import store_thresholds
 
-        present = {name: item.best_threshold for name, item in report.classes.items() if item.scores.boxes}
-        store_thresholds(detector.model, present)
+        judged = [name for name, item in report.classes.items() if item.scores.boxes and name not in unjudged]
+        store_thresholds(detector.model, {name: report.classes[name].best_threshold for name in judged})
         note(f"{model} now keeps these best thresholds.")
 
 

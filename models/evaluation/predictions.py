@@ -6,15 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...edge.capture.frame import Gap
+from ...edge.capture.frame import Frame, Gap
 from ...edge.capture.photo import photo_frame
 from ...edge.core.detections import Detections
 from ...edge.core.errors import PestwatchError
 from ...edge.detect.detector import Detector
 from ..data.photos import LabelledPhoto
+from .matching import claims
 
 LOWEST_SCORE = 0.001
 USUAL_CAP = 300
+
+Reader = Callable[[LabelledPhoto], Frame]
+
+
+def as_taken(photo: LabelledPhoto) -> Frame:
+    return photo_frame(photo.path)
 
 
 def true_boxes(photos: Sequence[LabelledPhoto], classes: Sequence[str]) -> list[Detections]:
@@ -29,23 +36,36 @@ def true_boxes(photos: Sequence[LabelledPhoto], classes: Sequence[str]) -> list[
 
 
 def detect_all(
-    detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
+    detector: Detector,
+    photos: Sequence[LabelledPhoto],
+    on_photo: Callable[[], None] = lambda: None,
+    read: Reader = as_taken,
 ) -> Iterator[Detections]:
-    for result in detector.stream(photo_frame(photo.path) for photo in photos):
+    """Without the boxes that the labels can call neither right nor wrong."""
+    for result, photo in zip(detector.stream(map(read, photos)), photos, strict=True):
         if isinstance(result, Gap):
             raise PestwatchError(result.reason)
         on_photo()
-        yield result.detections
+        yield _unexcused(photo, result.detections, detector.classes)
 
 
 def candidates(
-    detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
+    detector: Detector,
+    photos: Sequence[LabelledPhoto],
+    on_photo: Callable[[], None] = lambda: None,
+    read: Reader = as_taken,
 ) -> list[Detections]:
     """Boxes down to a very low score, best first, for mAP. A crowded set raises the usual cap on them."""
     eager = copy.copy(detector)
     thresholds = (LOWEST_SCORE,) * len(detector.classes)
     eager.selection = replace(detector.selection, thresholds=thresholds, every_class=True)
     cap = max(USUAL_CAP, 3 * max(len(photo.labels) for photo in photos))
-    return [
-        found[np.argsort(-found.score, kind="stable")[:cap]] for found in detect_all(eager, photos, on_photo)
-    ]
+    every = detect_all(eager, photos, on_photo, read)
+    return [found[np.argsort(-found.score, kind="stable")[:cap]] for found in every]
+
+
+def _unexcused(photo: LabelledPhoto, found: Detections, classes: Sequence[str]) -> Detections:
+    if photo.only_boxed is None and not len(photo.ignored):
+        return found
+    excused = photo.excuses(found.xyxy, [classes[number] for number in found.class_id])
+    return found[~excused | (claims(true_boxes([photo], classes)[0], found) >= 0)]

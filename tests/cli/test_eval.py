@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -61,3 +62,30 @@ def test_a_missing_split_is_one_line(arguments, pestwatch):
     result = pestwatch("eval", *arguments, "--split", "test")
     assert result.returncode == 1
     assert result.stderr == "pestwatch: the data set has no photos in a 'test' split; name one in its YAML\n"
+
+
+def test_a_box_in_an_ignored_region_is_not_false(arguments, tmp_path):
+    with (tmp_path / "valid/labels/a.txt").open("a") as labels:
+        labels.write("1 0.8 0.75 0.3 0.3\n")
+    write_yaml(tmp_path, train=None, names=["dot", "unsure"], ignore=["unsure"])
+    report = json.loads(run(*arguments, "--json", "-").stdout)
+    assert [report["overall"][key] for key in ("boxes", "precision", "recall")] == [5, 1, 0.6]
+    assert report["overall"]["map50"] == pytest.approx(61 / 101)
+    assert report["mistakes"]["background_false_positives"] == 0
+
+
+@pytest.mark.parametrize(("boxed", "precision"), [("dot", 0.75), ("moth", 1)])
+def test_only_a_species_that_the_set_boxes_can_be_false(arguments, tmp_path, boxed, precision):
+    write_yaml(tmp_path, train=None, names=[boxed], only_boxed=[boxed])
+    result = run(*arguments, "--json", "-", "--keep-thresholds")
+    assert json.loads(result.stdout)["overall"]["precision"] == precision
+    assert ("recall alone" in result.stderr) == (boxed == "moth")
+    assert (load_model(arguments[0]).manifest.thresholds == (0.25,)) == (boxed == "moth")
+
+
+def test_copies_of_training_photos_and_duplicates_are_reported(arguments, tmp_path):
+    shutil.copytree(tmp_path / "valid", tmp_path / "train")
+    write_yaml(tmp_path, names=["dot"])
+    notes = run(*arguments).stderr
+    assert "2 of 2 validation photos (100%) copy a training photo" in notes
+    assert "exact duplicates of others, and so count twice: 2" in notes
