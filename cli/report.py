@@ -46,7 +46,7 @@ store_option = click.option(
 @click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day.")
 @click.option("--timezone", metavar="ZONE", help="Default: the station's.")
 @click.option("--site", metavar="NAME", help="The HTML page's heading. Default: the station's name.")
-@click.option("--crops/--no-crops", default=True, help="Add each source's latest insects to the HTML page.")
+@click.option("--crops", is_flag=True, help="Add each source's latest insects to the HTML page.")
 def command(
     store: Path,
     by: By | Literal["photo", "insect"],

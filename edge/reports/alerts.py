@@ -9,7 +9,6 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from ..store.alerts import is_collector, own_alerts, saturated_cards
 from ..store.figures import SourceFigures, sources_in
@@ -23,14 +22,7 @@ from .thresholds import thresholds_of as thresholds_of
 _NEW = 0  # in place of an id
 
 
-def update_alerts(database: sqlite3.Connection, *given: Any, **named: Any) -> list[Alert]:
-    """Also takes the recorder's (thresholds, source, time, new_id), until it has moved off them."""
-    if isinstance(given[0], str):
-        return _update_alerts(database, *given, **named)
-    return _update_alerts(database, given[1].source, given[3], at=given[2])
-
-
-def _update_alerts(
+def update_alerts(
     database: sqlite3.Connection,
     source: str,
     new_id: Callable[[], int],

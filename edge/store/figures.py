@@ -115,7 +115,8 @@ class SourceFigures:
             looks = _SURE_ON_CARD.format("cards.id")
             sql = f"""
                 SELECT id, hung, (SELECT min(time) FROM {looks}), (SELECT max(time) FROM {looks}) FROM cards
-                WHERE source = ? AND EXISTS (SELECT 1 FROM {looks} AND time >= ?) AND NOT withdrawn"""
+                WHERE id IN (SELECT card FROM cards_seen WHERE source = ?1 AND until >= ?2)
+                AND +source = ?1 AND NOT withdrawn AND EXISTS (SELECT 1 FROM {looks} AND time >= ?2)"""
             self._card_spans = (
                 start,
                 [

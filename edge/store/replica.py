@@ -60,8 +60,18 @@ def apply_revisions(
 
 def give_back(store: Store, taker: str, owner: str) -> None:
     """Undoes a history's taking over of another's records."""
-    sql = "UPDATE OR IGNORE received SET origin = ?, shared = ? WHERE origin = ? AND shared = ?"
-    store.write(lambda database: database.execute(sql, (owner, OWN, taker, TAKEN_OVER)))
+
+    def work(database: sqlite3.Connection) -> None:
+        # The owner is about to send all again, but the taker may never: it keeps what its own records need.
+        kept = 'UPDATE received SET shared = ? WHERE origin = ? AND shared = ? AND "table" IN (?, ?)'
+        database.execute(kept, (INHERITED, taker, TAKEN_OVER, *_COUNTED_NOWHERE))
+        sql = "UPDATE OR IGNORE received SET origin = ?, shared = ? WHERE origin = ? AND shared = ?"
+        database.execute(sql, (owner, OWN, taker, TAKEN_OVER))
+        # Its verdicts must no longer reach them. It sends them again.
+        said = """SELECT id FROM received WHERE origin = ? AND "table" = 'statements'"""
+        database.execute(f"UPDATE statements SET event = NULL WHERE id IN ({said})", (taker,))
+
+    store.write(work)
 
 
 def rename_station(store: Store, key: str, old: str, new: str) -> None:

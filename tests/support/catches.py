@@ -43,7 +43,6 @@ class Trap:
             fields = self.name, "catch", time, label, 0.9, 10, 10, 18, 16, "model", self.card
             events += [Event(new_id(), *fields, **more) for _ in range(count)]
         self.last = self.last if look.get("problem") else time
-        self.store.commit(
-            Batch(records + events), lambda database: update_alerts(database, self.name, new_id, at=time)
-        )
+        self.store.commit(Batch(records + events))
+        self.store.write(lambda database: update_alerts(database, self.name, new_id, at=time))
         return [event.id for event in events]

@@ -265,3 +265,23 @@ def test_a_station_of_version_1_is_collected_and_goes_on_after_its_upgrade(
         with publishing(station, broker):
             wait_until(lambda: agree(central, station) and totals(central) == {"north/trap": 8})
     assert len(standing(central)) == len(standing(station)) == 3
+
+
+def test_a_restored_station_of_version_1_is_collected_afresh(stores, broker):
+    central, sender = stores("central"), {"origin": "0" * 32, "station": "old"}
+    source = [1, "sources", {"id": 1, "source": "hive", "mode": "visits", "classes": '["bee"]'}]
+
+    def history(*hours):
+        visits = [
+            Event(n, "hive", "visit", JUNE + hour * HOUR, "bee", 1, 0, 0, 9, 9, "m")
+            for n, hour in enumerate(hours, 2)
+        ]
+        changes = [source, *([visit.id, "events", visit._asdict()] for visit in visits)]
+        return {**sender, "after": 0, "upto": len(changes), "changes": changes}
+
+    send(broker, "old/changes", history(0, 1, 2))
+    with collecting(central, broker):
+        wait_until(lambda: totals(central) == {"old/hive": 3})
+        send(broker, "old/sent", {**sender, "upto": 2})
+        send(broker, "old/changes", history(0, 5, 6, 7))
+        wait_until(lambda: totals(central) == {"old/hive": 3 + 3})

@@ -1,10 +1,21 @@
 import itertools
 
+import numpy as np
 import pytest
-from stations import DAY, JUNE, live_frame, records, run, save_photo, scatter
+from stations import DAY, JUNE, live_frame, records, rows, run, save_photo, scatter
 
 from pestwatch.edge import PestwatchError
 from pestwatch.edge.store.records import Alert
+
+
+def strewn(count, seed):
+    """Corners for dots that do not touch, and lie on no grid that two cards would share."""
+    random, corners = np.random.default_rng(seed), []
+    while len(corners) < count:
+        corner = random.integers(12, (296, 216))
+        if all(abs(corner - other).max() > 13 for other in corners):
+            corners.append(corner)
+    return np.array(corners).tolist()
 
 
 def alert_days(folder, arrivals, restarts=False, camera=None, **threshold):
@@ -33,6 +44,14 @@ def test_a_rate_is_over_its_window(tmp_path):
         records(tmp_path / "store", Alert)[0].message
         == "trap: 5 insects a day over 3 days; the threshold is 4"
     )
+
+
+def test_an_advisers_weekly_cards_have_rates_and_raise_alerts(tmp_path):
+    for week, count in enumerate((30, 35, 14, 42)):
+        save_photo(tmp_path / "trap", 168 * week + 9, strewn(count, seed=week))
+    run(tmp_path / "store", tmp_path / "trap", thresholds=[{"count": 4}])
+    assert [row["per_day"] for row in rows(tmp_path / "store", "week")] == [None, 5, 2, 6]
+    assert [(alert.time - JUNE) // DAY for alert in records(tmp_path / "store", Alert)] == [7, 21]
 
 
 def test_a_cards_total_includes_its_first_photo(tmp_path):

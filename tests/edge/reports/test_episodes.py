@@ -147,7 +147,8 @@ def test_a_photo_whose_time_is_corrected_takes_its_alert_along(tmp_path, day):
         phone.received()
         moved = [(Look, store.records(Look)[-1].id), *((Event, number) for number in catches)]
         replay = Batch(amendments=[(*each, {"time": JUNE + day * DAY}) for each in moved])
-        store.commit(replay, lambda database: update_alerts(database, "trap", store.new_id, JUNE))
+        store.commit(replay)
+        store.write(lambda database: update_alerts(database, "trap", store.new_id, JUNE))
         assert len(alert_days(store)) == len(phone.received()) == 1
 
 
@@ -156,7 +157,8 @@ def test_a_full_card_that_proves_to_be_another_loses_its_alert(store):
     trap.photo(0)
     for fields, alerts in (({"saturated": True}, 1), ({"withdrawn": True}, 0), ({"withdrawn": False}, 1)):
         change = Batch(amendments=[(Card, trap.card, fields)])
-        store.commit(change, lambda database: update_alerts(database, "trap", store.new_id, JUNE))
+        store.commit(change)
+        store.write(lambda database: update_alerts(database, "trap", store.new_id, JUNE))
         assert len(alert_days(store)) == alerts and len(phone.received()) == 1
 
 
