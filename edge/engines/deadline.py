@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ..core.errors import PestwatchError
 
-HANG_SECONDS = 50.0
+HANG_SECONDS = 45.0
 """Two such waits and a restart take under two minutes."""
 
 _STEPS = 10  # counted, and not read off a clock, so that a suspended process is not taken for a hung engine

@@ -66,7 +66,10 @@ class StandbyEngine(Engine):
                         return self._call(work, self._engine)
                     return self._replace(work, error)
                 except HangError as hang:
-                    self._lost = f"the {self.name} engine hangs ({hang}), and so does a new one"
+                    self._lost = (
+                        f"the {self.name} engine hangs ({hang}), and so does a new one; "
+                        "if that goes on after a restart, use a smaller --tile"
+                    )
                     raise EngineLostError(self._lost) from None
 
     def _call(self, work: Callable[[Engine], list[Detections]], engine: Engine) -> list[Detections]:

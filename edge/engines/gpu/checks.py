@@ -190,4 +190,4 @@ def device_checks(device: Device) -> Iterator[tuple[str, Callable[[], None]]]:
         twin = copy.copy(device)
         twin.shares_host_memory = in_place
         for check in CHECKS:
-            yield f"{check.__name__.removeprefix('check_').replace('_', ' ')} ({way})", partial(check, twin)
+            yield f"{check.__name__} ({way})", partial(check, twin)
