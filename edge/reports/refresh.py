@@ -18,7 +18,7 @@ def refresh(store: Store) -> None:
     """If a station is counting in another process, it is left to that, which does it within seconds."""
     if store.read_only or not any_stale(store):
         return
-    from ..store.ledger import Ledger  # it loads OpenCV, which a report does without
+    from ..store.traps import TrapKeeper  # it loads OpenCV, which a report does without
     from ..store.version_1 import finish_migration
 
     zone, is_collector = site_zone(store), store.note("collector")
@@ -27,7 +27,7 @@ def refresh(store: Store) -> None:
         raised = []
         for name, since in take_stale(database).items():
             if not is_collector and any(source.mode == "trap" for source in sources_in(database, name)):
-                since = min(since, Ledger(store, name, zone).update(database).revised_from or since)
+                since = min(since, TrapKeeper(store, name, zone).update(database).revised_from or since)
             raised += update_alerts(database, name, store.new_id, since)
         return raised
 

@@ -12,11 +12,11 @@ from ..capture.sources import FileSource
 from ..core.errors import PestwatchError
 from ..detect.detector import Detector
 from ..detect.scaling import SteadyScale
-from ..store.ledger import Ledger
 from ..store.records import Place, Source
 from ..store.review import sources
 from ..store.sources import is_unused, places, register, twins_of
 from ..store.store import Store
+from ..store.traps import TrapKeeper
 from .fingerprints import file_digest
 from .plan import Plan
 from .trap_recorder import Observed, observe
@@ -101,7 +101,7 @@ class Identifier:
             usable = (each.observation for each in results if isinstance(each, Observed) and each.observation)
             observation = next(usable, None)
         for name in sorted(candidates) if observation else ():
-            if observation and Ledger(self._store, name, self._zone).recognises(observation):
+            if observation and TrapKeeper(self._store, name, self._zone).recognises(observation):
                 _log.warning(
                     "%s shows the card of %s, so it is counted as that trap; --name renames the trap.",
                     plan.place,

@@ -14,9 +14,9 @@ from ..detect.scaling import SteadyScale
 from ..reports.refresh import refresh
 from ..reports.tally import site_zone
 from ..store import recount as stored
-from ..store.evidence import Recount
+from ..store.archive import Recount
 from ..store.photos import original_frame, stored_frame
-from ..store.records import Arrival, Batch, Evidence, File, Source
+from ..store.records import Arrival, Batch, File, Source, StoredObservation
 from ..store.review import regions_of
 from ..store.sources import files_of, is_unused
 from ..store.store import Store
@@ -58,10 +58,10 @@ def _recount_trap(
 ) -> list[str]:
     key, scale, name = detector_key(detector), SteadyScale(), source.source
 
-    def observed(arrivals: Iterable[Arrival]) -> Iterator[tuple[Arrival, Evidence]]:
+    def observed(arrivals: Iterable[Arrival]) -> Iterator[tuple[Arrival, StoredObservation]]:
         for arrival, observation in _observe_again(store, detector, arrivals, scale):
             on_file()
-            yield arrival, Evidence(arrival.id, key, observation.to_bytes())
+            yield arrival, StoredObservation(arrival.id, key, observation.to_bytes())
 
     of_version_1, old_cards = stored.photos_of_version_1(store, source), {}
     for card, arrivals in of_version_1.items():

@@ -1,4 +1,4 @@
-"""Stores each photo of a trap as evidence, and has the ledger draw the conclusions."""
+"""Stores each photo of a trap as evidence, and has its keeper draw the conclusions."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from ..capture.frame import Frame, Gap
 from ..counting.trap import SCORE_FLOOR, Observation, series_of
 from ..detect.detector import Detector, Result
 from ..detect.scaling import SteadyScale
-from ..store.ledger import Entry, Ledger, NewPhoto
-from ..store.records import Arrival, Evidence, Look
+from ..store.records import Arrival, Look, StoredObservation
 from ..store.store import set_note
+from ..store.traps import NewPhoto, Outcome, TrapKeeper
 from .provenance import detector_key
 from .recorder import Assignment, Recorder, file_name
 
@@ -60,14 +60,14 @@ class TrapRecorder(Recorder):
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
         self._detector, self._clock = assignment.detector, assignment.clock
-        self._ledger = Ledger(self.store, self.name, assignment.zone)
+        self._keeper = TrapKeeper(self.store, self.name, assignment.zone)
         self._key = detector_key(self._detector)
         self._kept_scale = self.store.note(f"scale of {self.name}", {}).get(self._key)
         self._scale = SteadyScale(self._kept_scale)
         self._photos: dict[int, NewPhoto] = {}
         self._is_late = self._is_live = False
         self._outage = ""
-        self._entry = Entry(None, [], [])
+        self._outcome = Outcome(None, [], [])
 
     def detect(self, items: Iterable[Frame | Gap]) -> Generator[Result | Gap, None, None]:
         return observe(self._detector, items, self._scale)
@@ -90,8 +90,8 @@ class TrapRecorder(Recorder):
         records += [arrival, look._replace(truncated=found.truncated, file=file_name(frame))]
         if result.observation:
             observation = replace(result.observation, id=number, received=received)
-            records.append(Evidence(number, self._key, observation.to_bytes()))
-            self._is_late = bool(arrival.path) and self._ledger.is_late(observation)
+            records.append(StoredObservation(number, self._key, observation.to_bytes()))
+            self._is_late = bool(arrival.path) and self._keeper.is_late(observation)
             # Of photos that wait, only the last keeps its pixels.
             self._photos = {key: photo._replace(frame=None) for key, photo in self._photos.items()}
             self._photos[number] = NewPhoto(observation, frame)
@@ -104,19 +104,19 @@ class TrapRecorder(Recorder):
         return not self._is_late or len(self._photos) >= _PHOTOS_A_REPLAY
 
     def remember(self) -> None:
-        """The ledger does, in `conclude`."""
+        """The keeper does, in `conclude`."""
 
     def conclude(self, database: sqlite3.Connection) -> float | None:
         if self._scale.step != self._kept_scale:
             set_note(database, f"scale of {self.name}", {self._key: self._scale.step})
-        self._entry = self._ledger.update(database, self._photos)
-        return self._entry.revised_from
+        self._outcome = self._keeper.update(database, self._photos)
+        return self._outcome.revised_from
 
     def commit(self) -> None:
-        self._entry = Entry(None, [], [])
+        self._outcome = Outcome(None, [], [])
         super().commit()
-        self._photos, self._kept_scale, self.problem = {}, self._scale.step, self._entry.problem
-        for card in self._entry.new_cards:
+        self._photos, self._kept_scale, self.problem = {}, self._scale.step, self._outcome.problem
+        for card in self._outcome.new_cards:
             _log.info("%s: a new card%s", self.name, card.label and f" in {card.label}")
-        if self._is_live and self._entry.new_catches:
-            _log.info("%s: %d new", self.name, len(self._entry.new_catches))
+        if self._is_live and self._outcome.new_catches:
+            _log.info("%s: %d new", self.name, len(self._outcome.new_catches))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ..counting import trap
-from .evidence import TrapEvidence
+from .archive import StoredArchive
 from .records import Card, Event, Photo
 from .statements import judge
 from .store import amend, put_if_changed, select
@@ -15,10 +15,10 @@ from .store import amend, put_if_changed, select
 class CatchWriter:
     """For one transaction."""
 
-    def __init__(self, evidence: TrapEvidence, counter: trap.TrapCounter, new_id: Callable[[], int]) -> None:
-        self._database, self._source = evidence.database, evidence.source
+    def __init__(self, archive: StoredArchive, counter: trap.TrapCounter, new_id: Callable[[], int]) -> None:
+        self._database, self._source = archive.database, archive.source
         self._counter, self._new_id = counter, new_id
-        self._model_of = cache(lambda photo: evidence.observation(photo).model)
+        self._model_of = cache(lambda photo: archive.observation(photo).model)
         self._is_doubtful = cache(self._has_doubtful_look)
         self.added: list[Event] = []
         self.changed: list[Event] = []
@@ -56,7 +56,7 @@ class CatchWriter:
 
     def renumber_photos(self, card: int) -> None:
         """After a replay, a box on a kept photo may be another catch, and an insect may have been added."""
-        observed = "id IN (SELECT id FROM looks WHERE card = ?) AND id IN (SELECT photo FROM evidence)"
+        observed = "id IN (SELECT id FROM looks WHERE card = ?) AND id IN (SELECT photo FROM observations)"
         for photo in select(self._database, Photo, observed, card):
             boxes = [tuple(box) for _, *box in json.loads(photo.boxes)]
             keys = self._counter.catches_at(photo.id, boxes)

@@ -164,7 +164,7 @@ class Arrival(NamedTuple):
     """Seconds to add, learnt when the station's clock was put right."""
 
 
-class Evidence(NamedTuple):
+class StoredObservation(NamedTuple):
     """What one detector made of an Arrival."""
 
     photo: int
@@ -244,7 +244,20 @@ class Place(NamedTuple):
     """The user gave the name."""
 
 
-Record = Source | Card | Look | Effort | Event | Statement | Alert | Arrival | Evidence | Photo | File | Place
+Record = (
+    Source
+    | Card
+    | Look
+    | Effort
+    | Event
+    | Statement
+    | Alert
+    | Arrival
+    | StoredObservation
+    | Photo
+    | File
+    | Place
+)
 
 REPLICATED: dict[str, Any] = {
     "sources": Source,
@@ -259,7 +272,7 @@ REPLICATED: dict[str, Any] = {
 
 
 def table_of(kind: type) -> str:
-    return "evidence" if kind is Evidence else f"{kind.__name__.lower()}s"
+    return f"{kind.__name__.removeprefix('Stored').lower()}s"
 
 
 @dataclass

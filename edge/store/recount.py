@@ -10,8 +10,8 @@ import numpy as np
 
 from ..core.boxes import centres, sides
 from ..counting.assignment import best_pairs
-from .evidence import Recount, TrapEvidence
-from .records import COUNTS, Arrival, Batch, Effort, Event, Evidence, Look, Source
+from .archive import Recount, StoredArchive
+from .records import COUNTS, Arrival, Batch, Effort, Event, Look, Source, StoredObservation
 from .sources import files_of
 from .statements import mark_stale
 from .store import Store, amend, put, put_if_changed, select, write_batch
@@ -28,8 +28,8 @@ def total_of(store: Store, source: str) -> int:
 
 def unseen_by(store: Store, source: str, detector: str) -> list[Arrival]:
     """The usable photos that this detector has yet to look at."""
-    condition = """source = ? AND origin != ? AND id IN (SELECT photo FROM evidence)
-        AND id NOT IN (SELECT photo FROM evidence WHERE detector = ?) ORDER BY id"""
+    condition = """source = ? AND origin != ? AND id IN (SELECT photo FROM observations)
+        AND id NOT IN (SELECT photo FROM observations WHERE detector = ?) ORDER BY id"""
     return store.records(Arrival, condition, source, INHERITED, detector)
 
 
@@ -49,7 +49,10 @@ def photos_of_version_1(store: Store, source: Source) -> dict[int, list[Arrival 
 
 
 def choose_evidence(
-    store: Store, source: Source, recount: Recount, old_cards: dict[int, list[tuple[Arrival, Evidence]]]
+    store: Store,
+    source: Source,
+    recount: Recount,
+    old_cards: dict[int, list[tuple[Arrival, StoredObservation]]],
 ) -> None:
     """`old_cards` are those of version 1 whose photos have all been observed again."""
     first_photo = "SELECT id FROM looks WHERE card = ?1 AND time >= events.time ORDER BY time"
@@ -58,13 +61,13 @@ def choose_evidence(
         put(database, source)
         for card, photos in old_cards.items():
             put(database, Arrival(card, source.source, 0, INHERITED, False, 0))
-            database.execute("DELETE FROM evidence WHERE photo = ?", (card,))
+            database.execute("DELETE FROM observations WHERE photo = ?", (card,))
             write_batch(database, Batch([record for photo in photos for record in photo]))
             database.execute(
                 f"UPDATE events SET photo = ({first_photo}) WHERE card = ?1 AND photo IS NULL", (card,)
             )
         ((last,),) = database.execute("SELECT coalesce(max(id), 0) FROM arrivals")
-        TrapEvidence(database, source.source).choose(recount._replace(last_photo=last))
+        StoredArchive(database, source.source).choose(recount._replace(last_photo=last))
         mark_stale(database, source.source, 0)
 
     store.write(work)

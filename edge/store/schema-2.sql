@@ -9,7 +9,7 @@ CREATE TABLE arrivals (
 CREATE INDEX arrivals_by_source ON arrivals (source);
 CREATE INDEX arrivals_repaired ON arrivals (source) WHERE clock_error != 0;
 CREATE INDEX arrivals_by_digest ON arrivals (digest) WHERE digest != '';
-CREATE TABLE evidence (
+CREATE TABLE observations (
     photo INTEGER NOT NULL, detector TEXT NOT NULL, observation BLOB NOT NULL, PRIMARY KEY (photo, detector)
 );
 

@@ -4,12 +4,12 @@ import sqlite3
 from dataclasses import replace
 
 from ..counting.trap import inherit
-from .records import Arrival, Card, Evidence, File, Place, Source
+from .records import Arrival, Card, File, Place, Source, StoredObservation
 from .sources import owner_of
 from .store import Store, put, select
 
 INHERITED = "version 1"
-"""The origin of the arrival that stands for an open card, and the detector of its evidence."""
+"""The origin of the arrival that stands for an open card, and the detector of its observation."""
 
 
 def finish_migration(store: Store) -> None:
@@ -31,7 +31,7 @@ def _inherit_cards(database: sqlite3.Connection) -> None:
         number, observation = inherit(*blobs)
         for card in select(database, Card, "id = ?", number):
             put(database, Arrival(number, card.source, observation.time, INHERITED, False, observation.time))
-            put(database, Evidence(number, INHERITED, replace(observation, id=number).to_bytes()))
+            put(database, StoredObservation(number, INHERITED, replace(observation, id=number).to_bytes()))
     database.execute("DELETE FROM memory WHERE owner GLOB 'trap:*'")
 
 

@@ -21,7 +21,7 @@ class Recount(NamedTuple):
     """The thresholds also hold for photos that only another detector has seen."""
 
 
-class TrapEvidence:
+class StoredArchive:
     """A `trap.Archive` within one transaction."""
 
     def __init__(self, database: sqlite3.Connection, source: str) -> None:
@@ -30,13 +30,13 @@ class TrapEvidence:
 
     def ids(self) -> list[int]:
         observed = (
-            "SELECT id FROM arrivals WHERE source = ? AND id IN (SELECT photo FROM evidence) ORDER BY id"
+            "SELECT id FROM arrivals WHERE source = ? AND id IN (SELECT photo FROM observations) ORDER BY id"
         )
         return [number for (number,) in self.database.execute(observed, (self.source,))]
 
     def observation(self, id: int, /) -> trap.Observation:
         # A recount that was cut short has left later rows, which must not count yet.
-        chosen = "SELECT * FROM evidence WHERE photo = ? ORDER BY detector = ? DESC, rowid LIMIT 1"
+        chosen = "SELECT * FROM observations WHERE photo = ? ORDER BY detector = ? DESC, rowid LIMIT 1"
         _, detector, packed = self.database.execute(chosen, (id, self._recount.detector)).fetchone()
         observation = trap.Observation.from_bytes(packed)
         if id > self._recount.last_photo or not (

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from ..capture.frame import Frame
 from ..core.errors import PestwatchError
 from ..counting import trap
+from .archive import StoredArchive
 from .catches import CatchWriter
-from .evidence import TrapEvidence
 from .photos import as_jpeg, crop_jpeg, stored_frame
 from .records import Arrival, Card, Event, Look, Photo
 from .store import Store, note, put_if_changed, remember, select
@@ -31,8 +31,8 @@ class NewPhoto(NamedTuple):
     """None if its pixels have been let go of."""
 
 
-class Entry(NamedTuple):
-    """What one update of the ledger did."""
+class Outcome(NamedTuple):
+    """What one update did."""
 
     revised_from: float | None
     """The earliest time at which older conclusions changed."""
@@ -42,7 +42,7 @@ class Entry(NamedTuple):
     """Why the last of the new photos shows no card."""
 
 
-class Ledger:
+class TrapKeeper:
     """Several may serve one trap, in any processes: each notices when another has written."""
 
     def __init__(self, store: Store, source: str, zone: tzinfo) -> None:
@@ -58,40 +58,40 @@ class Ledger:
 
     def recognises(self, observation: trap.Observation) -> bool:
         with self._store.reading() as database:
-            evidence = TrapEvidence(database, self._source)
-            counter = trap.TrapCounter(evidence, evidence.statements(), zone=self._zone)
+            archive = StoredArchive(database, self._source)
+            counter = trap.TrapCounter(archive, archive.statements(), zone=self._zone)
             counter.add()
             return counter.recognises(observation)
 
-    def update(self, database: sqlite3.Connection, photos: Mapping[int, NewPhoto] = {}) -> Entry:
-        """Takes in new statements and `photos`, whose arrivals, evidence and looks are stored already."""
-        evidence = TrapEvidence(database, self._source)
-        statements, observations = evidence.statements(), [photo.observation for photo in photos.values()]
-        if not self._counter or statements != self._statements or evidence.cached(_WRITER) != self._signature:
-            self._counter, observations = trap.TrapCounter(evidence, statements, zone=self._zone), []
+    def update(self, database: sqlite3.Connection, photos: Mapping[int, NewPhoto] = {}) -> Outcome:
+        """Takes in new statements and `photos`, whose arrivals, observations and looks are stored already."""
+        archive = StoredArchive(database, self._source)
+        statements, observations = archive.statements(), [photo.observation for photo in photos.values()]
+        if not self._counter or statements != self._statements or archive.cached(_WRITER) != self._signature:
+            self._counter, observations = trap.TrapCounter(archive, statements, zone=self._zone), []
         # If this transaction fails, the stored signature will differ, and the counter start afresh.
         self._statements, self._signature = statements, os.urandom(8)
         changes = self._counter.add(*observations)
         cache = {**changes.cache, _WRITER: self._signature}
-        remember(database, {(evidence.owner, key): value for key, value in cache.items()})
+        remember(database, {(archive.owner, key): value for key, value in cache.items()})
 
-        revised = self._retime_unusable(evidence) + self._write_looks(evidence, changes.placements, photos)
+        revised = self._retime_unusable(archive) + self._write_looks(archive, changes.placements, photos)
         new_cards = [card for update in changes.cards if (card := self._write_card(database, update))]
-        catches = CatchWriter(evidence, self._counter, self._store.new_id)
+        catches = CatchWriter(archive, self._counter, self._store.new_id)
         catches.write(changes)
         for update in changes.cards:
             is_new = any(card.id == update.card.key for card in new_cards)
-            self._keep_photos(evidence, catches, update, photos, is_new)
+            self._keep_photos(archive, catches, update, photos, is_new)
         self._cut_crops(catches.added, photos)
         revised += [event.time for event in catches.changed if event.photo not in photos]
         problems = [each.problem for each in changes.placements if each.observation == max(photos, default=0)]
-        return Entry(min(revised, default=None), new_cards, catches.added, "".join(problems))
+        return Outcome(min(revised, default=None), new_cards, catches.added, "".join(problems))
 
     def _write_looks(
-        self, evidence: TrapEvidence, placements: list[trap.Placement], photos: Mapping[int, NewPhoto]
+        self, archive: StoredArchive, placements: list[trap.Placement], photos: Mapping[int, NewPhoto]
     ) -> list[float]:
         """Returns the times that changed for older photos."""
-        database, stated, revised = evidence.database, evidence.stated_times(), []
+        database, stated, revised = archive.database, archive.stated_times(), []
         for number, card, time, overruled, problem in placements:
             (arrival,) = select(database, Arrival, "id = ?", number)
             doubtful = overruled or (arrival.doubtful and number not in stated)
@@ -102,11 +102,11 @@ class Ledger:
                     database.execute("UPDATE photos SET time = ? WHERE id = ?", (time, number))
         return revised
 
-    def _retime_unusable(self, evidence: TrapEvidence) -> list[float]:
+    def _retime_unusable(self, archive: StoredArchive) -> list[float]:
         """The counter never sees a dark photo, whose time can be corrected all the same."""
-        database, corrected, revised = evidence.database, evidence.corrected_times(), []
+        database, corrected, revised = archive.database, archive.corrected_times(), []
         condition = """id IN (SELECT photo FROM statements WHERE source = ? AND kind = 'photo time')
-            AND id NOT IN (SELECT photo FROM evidence)"""
+            AND id NOT IN (SELECT photo FROM observations)"""
         for arrival in select(database, Arrival, condition, self._source):
             (look,) = select(database, Look, "id = ?", arrival.id)
             time = corrected.get(arrival.id, arrival.time)
@@ -137,14 +137,14 @@ class Ledger:
 
     def _keep_photos(
         self,
-        evidence: TrapEvidence,
+        archive: StoredArchive,
         catches: CatchWriter,
         update: trap.CardUpdate,
         photos: Mapping[int, NewPhoto],
         is_new_card: bool,
     ) -> None:
         """A photo can be reviewed if it shows a new card or a new catch."""
-        database, card = evidence.database, update.card
+        database, card = archive.database, update.card
         if update.whole:
             catches.renumber_photos(card.key)
         is_news = is_new_card or any(event.card == card.key for event in catches.added)
@@ -152,7 +152,7 @@ class Ledger:
             return
         (arrival,) = select(database, Arrival, "id = ?", card.newest)
         new = photos.get(card.newest)
-        size = (new.observation if new else evidence.observation(card.newest)).size
+        size = (new.observation if new else archive.observation(card.newest)).size
         boxes = [
             [catches.event_of(key), *(round(edge, 1) for edge in box)] for key, box in update.in_view.items()
         ]
