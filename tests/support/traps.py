@@ -51,9 +51,9 @@ def photo(hour, stuck, found=None, view=STILL, edit=None, score=0.8, label=0, si
     for x, y, radius in np.round((in_view(stuck) - (0.5, 0.5, 0)) * 16).astype(int).tolist():
         cv2.circle(image, (x, y), radius, (30, 40, 40), -1, cv2.LINE_AA, 4)
     seen = in_view(stuck if found is None else found)
-    seen = seen[((seen[:, :2] > 0) & (seen[:, :2] < size)).all(axis=1)]
     boxes = xywh_to_xyxy(np.column_stack([seen[:, :2], seen[:, [2, 2]] * 2.4])).astype(np.float32)
     detections = Detections(boxes, np.full(len(seen), score, np.float32), np.full(len(seen), label))
+    detections = detections[((seen[:, :2] > 0) & (seen[:, :2] < size)).all(axis=1)]
     classes, more = more.pop("classes", ("fly", "moth")), {"received": at(30 * WEEK), **more}
     picture = Picture.of(edit(image) if edit else image)
     return Observation.of(picture, detections, classes, [0.25] * len(classes), time=at(hour), **more)

@@ -20,6 +20,8 @@ _GROWING_RADIUS = 9.0  # for landmarks beyond those that a fit holds so far; rai
 _SIZE_RATIO = 1.8  # between a landmark's two images; raising it admits wrong pairs
 _CHANCE = 0.01  # raising it takes other cards for this one
 _CROWDING = 2.0  # landmarks gather, and so meet by chance more often; raising it loses sparse cards
+_SEARCHES = 10_000  # that a partial fit must stand out among, in a folder of cards; raising it loses sparse ones
+_WHOLE = 0.75  # of the landmarks; raising it loses cards with a handful of insects
 _GUESSES = 3  # the print, the table and the card may each give one; raising it slows each new card
 _ROUNDS = 8  # of growing a fit; raising it slows each new card
 _STEADY = 0.3  # pixels of movement that are noise; raising it leaves photos that far out of register
@@ -57,9 +59,9 @@ def fits(known: Landmarks, seen: Landmarks, last: Warp) -> Iterator[Fit]:
     guesses = known.constellations.guesses(seen.constellations)
     for guess in islice((guess for guess in guesses if taken[guess.seen].mean() < 0.7), _GUESSES):
         fit = _grown(card, photo, Warp(guess.homography), guess.known, guess.seen)
-        # Two pairs set a turn and zoom, and two more a tilt: they prove nothing.
-        proving = len(fit.known) - (2 if len(fit.known) < 6 else 4)
-        if _is_beyond_chance(card, photo, fit.warp, proving, _RADIUS, tries=len(card) * len(photo)):
+        is_whole = len(fit.known) >= _WHOLE * min(len(card), len(photo))
+        tries = len(card) * len(photo) * (1 if is_whole else _SEARCHES)
+        if _is_beyond_chance(card, photo, fit.warp, len(fit.known) - fit.warp.pairs_needed, _RADIUS, tries):
             taken[fit.seen] = True
             yield fit
 

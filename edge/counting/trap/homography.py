@@ -50,6 +50,12 @@ class Warp:
         zoom: Floats = np.sqrt(abs(np.linalg.det(self.homography)) / depth**3)
         return zoom
 
+    @property
+    def pairs_needed(self) -> int:
+        """So many pairs fit a map this free, whatever they are."""
+        (a, b, _), (c, d, _), tilt = self.homography
+        return 2 + (not np.allclose((a, b), (d, -c))) + bool(tilt[:2].any()) + 6 * (self.bend is not None)
+
     def shifted(self, x: float, y: float) -> Warp:
         return Warp(np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ self.homography, self.bend)
 

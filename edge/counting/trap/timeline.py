@@ -88,10 +88,10 @@ class _Mover:
 
     def move(self, stretch: Indices) -> None:
         times, anchors = self._times, list(self._anchors(stretch[0]))
-        fitting = (anchor for anchor in anchors if self._growth(anchor, stretch[0]) == Growth.AS_MUCH_OR_MORE)
-        anchor, elapsed = next(fitting, None), times[stretch] - times[stretch[0]]
-        if anchor is None and self._growth(stretch[-1], self.sound[0]) == Growth.AS_MUCH_OR_MORE:
-            times[stretch] = times[self.sound[0]] - self._step(1, elapsed) - elapsed[-1] + elapsed
+        anchor = next((anchor for anchor in anchors if self._fits_after(anchor, stretch)), None)
+        elapsed, first = times[stretch] - times[stretch[0]], self.sound[0]
+        if anchor is None and self._growth(stretch[-1], first) == Growth.AS_MUCH_OR_MORE:
+            times[stretch] = times[first] - self._step(1, elapsed) - elapsed[-1] + elapsed
         else:
             place = int(np.flatnonzero(self.sound == (anchors[0] if anchor is None else anchor))[0])
             start, step = times[self.sound[place]], self._step(place, elapsed)
@@ -102,6 +102,11 @@ class _Mover:
                 self._received[stretch] > start, np.minimum(moved, self._received[stretch]), moved
             )
         self.accept(stretch)
+
+    def _fits_after(self, anchor: int, stretch: Indices) -> bool:
+        following = self.sound[1:][self.sound[:-1] == anchor]
+        grows_into = self._growth(anchor, stretch[0]) == Growth.AS_MUCH_OR_MORE
+        return grows_into and all(self._growth(stretch[-1], row) != Growth.LESS for row in following)
 
     def _anchors(self, row: int) -> Iterator[int]:
         """The sound photos that this one may follow: in arrival, at the end, or before a hole."""
