@@ -1,107 +1,214 @@
 """The trap counter over simulated seasons, against what the same model finds on each card's last photo.
 
-python -m pestwatch.benchmarks.season FOLDER [--model FILE] [--scale X] [--seeds N] [--photos N]
+python -m pestwatch.benchmarks.season FOLDER [--model FILE] [--condition NAME] [--cards N] [--photos N]
 """
 
-import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+import cv2
 import numpy as np
 
 from ..cli.console import print_table
 from ..cli.options import model_option, scale_option
-from ..edge.app.settings import Settings
-from ..edge.core.boxes import area, intersection, iou
-from ..edge.counting.trap.registration import move_boxes
+from ..edge.capture.frame import Picture
+from ..edge.core.arrays import Boxes, Floats, Indices
+from ..edge.core.boxes import centres
+from ..edge.counting.trap import SCORE_FLOOR, Catch, MemoryArchive, Observation, TrapCounter, count_trap
 from ..edge.detect.detector import Detector
-from ..edge.station.settings import Camera
-from ..edge.station.station import Station
-from ..edge.store.records import Card, Event, Look
-from ..edge.store.store import Store
-from .seasons import CardTruth, write_season
+from .seasons import CONDITIONS, HOUR, START, CardSeason, Condition, View
 
-_RESTARTS = 3
+_DAY = 24 * HOUR
+_ALERT = 5  # false catches a day
+_SLACK = 12 * HOUR  # by which an insect's arrival may miss its catch's interval
+_RESTART_EVERY = 7  # photos
+_FACTORY_DATE = datetime(2020, 1, 1, tzinfo=timezone.utc).timestamp()
 
 
-class CardScore(NamedTuple):
-    name: str
+class Truth(NamedTuple):
+    """Of one photo."""
+
+    time: float
+    view: View
+    size: tuple[int, int]
+    boxes: Boxes
+    arrivals: Floats
+    """For each labelled insect, and last for all that has no label, the time of the first photo with it."""
+    is_spoiled: bool
+
+
+@dataclass(frozen=True)
+class Season:
+    observations: list[Observation]
+    """In the order of their arrival."""
+    truths: dict[int, Truth]
+    cards: int
+    on_last_photos: int
+
+
+class Score(NamedTuple):
+    cards: int
+    cards_found: int
+    on_last_photos: int
     counted: int
-    on_last_photo: int
     well_dated: int
-    """Within two photos."""
-    gaps_right: bool
-    """The spoiled photos, and no others, are gaps."""
+    false_alerts: int
+    """Photos after which the false catches of the last day would have raised one."""
+    spoiled_photos_used: int
 
 
-def run_season(cards: Sequence[Path], detector: Detector, seed: int, photos_a_card: int) -> list[CardScore]:
-    """The photos reach the folder in several lots, and the station is started afresh for each."""
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        truths = write_season(folder / "all", cards, seed, photos_a_card)
-        photos = [photo for truth in truths for photo in truth.photos]
-        (folder / "trap").mkdir()
-        settings = Settings(cameras=(Camera(source=str(folder / "trap")),), store=folder / "store")
-        for lot in np.array_split(np.arange(len(photos)), _RESTARTS):
-            for index in lot:
-                (folder / "trap" / photos[index].name).hardlink_to(photos[index])
-            with Station(settings, detector) as station:
-                station.run()
-        with Store(settings.store) as store:
-            return [_score(store, truth, detector) for truth in truths]
+def make_season(
+    paths: Sequence[Path], condition: Condition, detector: Detector, seed: int, count: int
+) -> Season:
+    """One trap's photos, with a change of card after each `count`."""
+    random, count, for_cards = (
+        np.random.default_rng(seed),
+        condition.photos or count,
+        detector.for_cards(SCORE_FLOOR),
+    )
+    thresholds, observations, truths, on_last = detector.selection.thresholds, [], {}, 0
+    for number, path in enumerate(paths):
+        card = CardSeason(path, condition, count, random)
+        times = START + (number * count + np.arange(count)) * condition.hours * HOUR
+        for index, photo in enumerate(card.photos()):
+            image = np.asarray(cv2.imdecode(cv2.imencode(".jpg", photo)[1], cv2.IMREAD_COLOR))
+            if (found := for_cards(image)).problem:
+                continue
+            id, taken, arrivals = len(truths) + 1, float(times[index]), times[np.append(card.arrival, 0)]
+            truths[id] = Truth(
+                taken, card.views[index], card.size, card.boxes, arrivals, index in card.spoiled
+            )
+            seen = Observation.of(Picture.of(image), found, detector.classes, thresholds, time=taken, id=id)
+            observations.append(replace(seen, received=START + 200 * _DAY))
+        on_last += int((found.score >= np.array(thresholds)[found.class_id]).sum())
+    if condition.wrong_times:
+        observations = list(_with_wrong_times(observations, truths))
+    order: Indices = (
+        random.permutation(len(observations)) if condition.shuffled else np.arange(len(observations))
+    )
+    arrived = [replace(observations[row], id=id) for id, row in enumerate(order.tolist(), 1)]
+    return Season(
+        arrived, {id: truths[observations[row].id] for id, row in enumerate(order, 1)}, len(paths), on_last
+    )
 
 
-def _score(store: Store, truth: CardTruth, detector: Detector) -> CardScore:
-    span = truth.times[0], truth.times[-1]
-    events = store.records(Event, "time BETWEEN ? AND ? AND NOT withdrawn", *span)
-    looks = store.records(Look, "time BETWEEN ? AND ? ORDER BY id", *span)
-    well_dated = 0
-    for event in events:
-        # Ids rise, so the look after an event is the photo that its box is on.
-        view = truth.views[np.searchsorted([look.id for look in looks], event.id)]
-        box = move_boxes(np.linalg.inv(np.vstack([view, (0, 0, 1)])), np.array([event[6:10]]))
-        is_labelled = (area(intersection(box, truth.boxes)) / area(box)).max() > 0.3
-        # What has no label was never painted out.
-        arrival = truth.arrival[iou(box, truth.boxes).argmax()] if is_labelled else 0
-        well_dated += int(abs(np.searchsorted(truth.times, event.time) - arrival) <= 2)
-    cards = [card.id for card in store.records(Card, "time BETWEEN ? AND ? AND NOT withdrawn", *span)]
-    clear = [index for index, look in enumerate(looks) if look.card in cards]
-    gaps_right = len(cards) == 1 and clear == truth.clear.tolist()
-    return CardScore(truth.name, len(events), len(detector(truth.photos[-1])), well_dated, gaps_right)
+def _with_wrong_times(observations: list[Observation], truths: dict[int, Truth]) -> Iterator[Observation]:
+    """A photo dated ten years on, a copy with only its file's time, and a clock that resets for good."""
+    reset = observations[2 * len(observations) // 3]
+    for index, seen in enumerate(observations):
+        yield replace(seen, time=seen.time - reset.time + _FACTORY_DATE) if seen.id >= reset.id else seen
+        if index == len(observations) // 6:
+            yield replace(seen, time=seen.time + 3650 * _DAY)
+            yield replace(observations[1], time=seen.received, doubtful=True)
+
+
+def score_season(season: Season) -> Score:
+    """Photos are added one by one, with restarts, and must end as a clean replay does."""
+    archive, catches, false_alerts = MemoryArchive(), {}, 0
+    is_in_order = all(np.diff([truth.time for truth in season.truths.values()]) >= 0)
+    for index, seen in enumerate(season.observations):
+        if index % _RESTART_EVERY == 0:
+            counter = TrapCounter(archive)
+        changes = counter.add(seen)
+        archive.observations[seen.id] = seen
+        archive.cache |= changes.cache
+        kept = changes.standing - {update.card.key for update in changes.cards if update.whole}
+        gone = {key for update in changes.cards for key in update.withdrawn}
+        catches = {key: catch for key, catch in catches.items() if catch.card in kept and key not in gone}
+        catches |= {catch.key: catch for update in changes.cards for catch in update.catches}
+        now = season.truths[seen.id].time
+        false_a_day = sum(
+            _DAY / max(catch.time - catch.since, _DAY)
+            for catch in catches.values()
+            if catch.since is not None
+            and catch.time > now - _DAY
+            and _arrival(catch, season) <= catch.since - _SLACK
+        )
+        false_alerts += false_a_day >= _ALERT and (is_in_order or index == len(season.observations) - 1)
+    clean = count_trap(season.observations)
+    if sorted(clean.catches) != sorted(catches.values()):
+        raise AssertionError("a replay gives other catches")
+    dated = sum(_is_well_dated(catch, season) for catch in clean.catches)
+    used = sum(season.truths[each.observation].is_spoiled and not each.problem for each in clean.placements)
+    return Score(
+        season.cards, len(clean.cards), season.on_last_photos, len(catches), dated, false_alerts, used
+    )
+
+
+def _is_well_dated(catch: Catch, season: Season) -> bool:
+    arrival = _arrival(catch, season)
+    if catch.since is None:
+        return bool(arrival == season.truths[catch.observation].arrivals[-1])
+    return catch.since - _SLACK < arrival <= catch.time + _SLACK
+
+
+def _arrival(catch: Catch, season: Season) -> float:
+    truth, photo_size = season.truths[catch.observation], season.observations[catch.observation - 1].size
+    point = truth.view.to_card(centres(np.array(catch.box)) / photo_size, truth.size)
+    inside = ((truth.boxes[:, :2] - 10 <= point) & (point <= truth.boxes[:, 2:] + 10)).all(axis=1)
+    distance = np.where(inside, np.hypot(*(centres(truth.boxes) - point).T), np.inf)
+    return float(truth.arrivals[distance.argmin() if inside.any() else -1])
+
+
+def replay_seconds(season: Season, photos: int) -> float:
+    """Of the processor, for a camera that dwells ten minutes on each photo of the season."""
+    rows = np.arange(photos) * len(season.observations) // photos
+    slow = [
+        replace(season.observations[row], id=n, time=START + 600 * n) for n, row in enumerate(rows.tolist())
+    ]
+    packed = [seen.to_bytes() for seen in slow]
+    start = time.process_time()
+    count_trap(map(Observation.from_bytes, packed))
+    return time.process_time() - start
 
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @model_option
 @scale_option
-@click.option("--seeds", default=1, show_default=True)
+@click.option(
+    "--condition", "names", multiple=True, type=click.Choice(list(CONDITIONS)), help="By default, all."
+)
+@click.option("--cards", default=16, show_default=True, help="Chosen evenly from the folder.")
 @click.option("--photos", default=24, show_default=True, help="Of each card.")
-def main(folder: Path, model: Path | None, scale: float | None, seeds: int, photos: int) -> None:
+@click.option("--seed", default=100, show_default=True)
+def main(
+    folder: Path,
+    model: Path | None,
+    scale: float | None,
+    names: tuple[str, ...],
+    cards: int,
+    photos: int,
+    seed: int,
+) -> None:
     """FOLDER holds labelled photos of cards, in YOLO's layout."""
-    cards = sorted(folder.glob("**/images/*.jpg"))
+    paths = sorted(folder.glob("**/images/*.jpg"))
+    paths, rows = paths[:: max(len(paths) // cards, 1)][:cards], []
     with Detector(model, scale=scale) as detector:
-        scores = [
-            score
-            for seed in range(100, 100 + seeds)
-            for first in range(0, len(cards), 2)
-            for score in run_season(cards[first : first + 2], detector, 1000 * seed + first, photos)
-        ]
-    sums = np.sum([score[1:] for score in scores], axis=0).tolist()
-    rows = [
-        (
-            name,
-            counted,
-            last,
-            f"{counted / max(last, 1) - 1:+.1%}",
-            f"{dated / max(counted, 1):.1%}",
-            int(gaps),
-        )
-        for name, counted, last, dated, gaps in [*scores, CardScore("all", *sums)]
-    ]
-    print_table(
-        ["card", "catches", "last photo", "difference", "dated within 2", "card and gaps right"], rows
+        for name in names or CONDITIONS:
+            scores = []
+            for first in range(0, len(paths), 2):
+                season = make_season(
+                    paths[first : first + 2], CONDITIONS[name], detector, 1000 * seed + first, photos
+                )
+                scores.append(score_season(season))
+            total = Score(*np.sum(scores, axis=0).tolist())
+            error, dated = (
+                total.counted / max(total.on_last_photos, 1) - 1,
+                total.well_dated / max(total.counted, 1),
+            )
+            rows.append((name, f"{total.cards_found} of {total.cards}", total.counted, total.on_last_photos,
+                         f"{error:+.1%}", f"{dated:.1%}", total.false_alerts))  # fmt: skip
+        steady = make_season(paths[:2], Condition(), detector, seed, photos)
+    print_table(["condition", "cards", "catches", "last photos", "error", "well dated", "false alerts"], rows)
+    size = np.mean([len(seen.to_bytes()) for seen in steady.observations])
+    click.echo(
+        f"An observation takes {size / 1000:.1f} kB; a replay of 1,000, {replay_seconds(steady, 1000):.1f} s."
     )
 
 

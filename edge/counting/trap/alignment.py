@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -15,13 +15,22 @@ from .contrast import LONG_SIDE
 from .homography import Warp
 
 _RADIUS = 3.0  # pixels between a landmark's two images; raising it lets more meet by chance
-_WIDER_RADII = (8.0, 16.0)  # for blur, and for insects that have all crept a little
-_GROWING_RADIUS = 9.0  # for landmarks beyond those that a fit holds so far; raising it admits wrong pairs
+_WIDER_RADII = (8.0, 18.0)  # for blur, creeping insects and a fit that is still growing
+_WHOLE_OF_REACH = 0.97  # of the landmarks near a partner, at which a fit is grown; raising it is slower
 _SIZE_RATIO = 1.8  # between a landmark's two images; raising it admits wrong pairs
 _CHANCE = 0.01  # raising it takes other cards for this one
 _CROWDING = 2.0  # landmarks gather, and so meet by chance more often; raising it loses sparse cards
-_SEARCHES = 10_000  # that a partial fit must stand out among, in a folder of cards; raising it loses sparse ones
+_SEARCHES = (
+    10_000  # that a partial fit must stand out among, in a folder of cards; raising it loses sparse ones
+)
 _WHOLE = 0.75  # of the landmarks; raising it loses cards with a handful of insects
+_ANCHORS = 300  # raising it slows a search by its square; lowering it loses close-ups of crowded cards
+_OUTLINE_ANCHORS = 130  # raising it slows ruling out each card, by its square
+_VOTES, _LANDMARKS_A_VOTE = (
+    5,
+    12,
+)  # that a guess needs, at most; raising them loses steep views, and saves time
+_VOTES_IN_PLACE = 20  # that an unmoved camera is worth; raising it shortlists cards for their print
 _GUESSES = 3  # the print, the table and the card may each give one; raising it slows each new card
 _ROUNDS = 8  # of growing a fit; raising it slows each new card
 _STEADY = 0.3  # pixels of movement that are noise; raising it leaves photos that far out of register
@@ -34,7 +43,12 @@ class Landmarks:
 
     @cached_property
     def constellations(self) -> Constellations:
-        return Constellations(self.rows)
+        return Constellations(self.rows, _ANCHORS)
+
+    @cached_property
+    def outline(self) -> Constellations:
+        """Of its largest landmarks only, which is enough to tell most other cards from it."""
+        return Constellations(self.rows, _OUTLINE_ANCHORS)
 
 
 @dataclass(frozen=True)
@@ -56,7 +70,10 @@ def fits(known: Landmarks, seen: Landmarks, last: Warp) -> Iterator[Fit]:
             yield fit
             break
     # What stayed in place may be on the lens, with the card shifted behind it.
-    guesses = known.constellations.guesses(seen.constellations)
+    guesses = takewhile(
+        lambda guess: guess.votes >= _least_votes(known, seen),
+        known.constellations.guesses(seen.constellations),
+    )
     for guess in islice((guess for guess in guesses if taken[guess.seen].mean() < 0.7), _GUESSES):
         fit = _grown(card, photo, Warp(guess.homography), guess.known, guess.seen)
         is_whole = len(fit.known) >= _WHOLE * min(len(card), len(photo))
@@ -67,12 +84,17 @@ def fits(known: Landmarks, seen: Landmarks, last: Warp) -> Iterator[Fit]:
 
 
 def promise(known: Landmarks, seen: Landmarks, last: Warp) -> float:
-    """Quickly, how likely a fit is: for choosing among many cards."""
+    """Quickly, how likely a fit is, for choosing among many cards. Below 1, there is hardly one."""
     in_place = len(_pairs(known.rows, seen.rows, last, _RADIUS)[0]) / max(
         min(len(known.rows), len(seen.rows)), 1
     )
-    guess = next(known.constellations.guesses(seen.constellations), None)
-    return max(guess.votes if guess else 0, 20 * in_place)
+    guess = next(known.outline.guesses(seen.outline), None)
+    return max(guess.votes if guess else 0, _VOTES_IN_PLACE * in_place) / _least_votes(known, seen)
+
+
+def _least_votes(known: Landmarks, seen: Landmarks) -> int:
+    """Among many landmarks, a few agree by chance."""
+    return min(1 + min(len(known.rows), len(seen.rows)) // _LANDMARKS_A_VOTE, _VOTES)
 
 
 def _pairs(known: Floats, seen: Floats, warp: Warp, radius: float) -> tuple[Indices, Indices]:
@@ -89,17 +111,23 @@ def _pairs(known: Floats, seen: Floats, warp: Warp, radius: float) -> tuple[Indi
 
 def _grown(known: Floats, seen: Floats, guess: Warp, first: Indices, second: Indices) -> Fit:
     """Fits the pairs and pairs again, while that takes in more landmarks."""
-    best, warp = Fit(guess, first[:0], second[:0]), guess
+    best, warp, radius = Fit(guess, first[:0], second[:0]), guess, _WIDER_RADII[0]
     for _ in range(_ROUNDS):
+        if not len(first):
+            break
         warp = warp.refitted(seen[second, :2].astype(float), known[first, :2].astype(float))
         if abs(warp.to_card(seen) - guess.to_card(seen)).max() < _STEADY:
             warp = guess
         fit, before = Fit(warp, *_pairs(known, seen, warp, _RADIUS)), len(best.known)
         if len(fit.known) >= before:
             best = fit
-        first, second = _pairs(known, seen, warp, _GROWING_RADIUS)
-        if len(fit.known) <= before or len(fit.known) >= 0.97 * len(first):
-            break
+        first, second = _pairs(known, seen, warp, radius)
+        if len(fit.known) <= before or len(fit.known) >= _WHOLE_OF_REACH * len(first):
+            # Far from the few landmarks that hold it so far, a fit may be well out.
+            if radius == _WIDER_RADII[1] or 2 * len(fit.known) >= min(len(known), len(seen)):
+                break
+            radius = _WIDER_RADII[1]
+            first, second = _pairs(known, seen, warp, radius)
     return best
 
 

@@ -16,7 +16,7 @@ from .photo import Photo
 from .statements import Box
 
 _STATES = 4  # at hand; raising it costs memory, and lowering it slows traps that take turns
-_PATTERNS = 256  # at hand, of 90 kB each; with more cards than this, a new one takes longer to rule out
+_PATTERNS = 256  # at hand, of 80 kB each; with more cards than this, a new one takes longer to rule out
 _SAVE_EVERY = 32  # photos; raising it writes less, and slows a restart
 _Value = TypeVar("_Value")
 
@@ -43,7 +43,7 @@ class CardCache:
         key, digest = card.last.card, card.last.digest
         if key not in self._patterns or self._patterns[key][0] != digest:
             state = self.state(card)
-            _put(self._patterns, key, (digest, state.landmarks, state.warp), _PATTERNS)
+            _put(self._patterns, key, (digest, Landmarks(state.landmarks.rows), state.warp), _PATTERNS)
         return self._patterns[key][1:]
 
     def in_view(self, card: CardEntries) -> dict[CatchKey, Box]:
@@ -77,8 +77,14 @@ class CardCache:
             digest = int.from_bytes(saved[:4], "big") if saved else None
             # The digest covers the version of the rules, so a state of another layout is never unpacked.
             is_valid = any(entry.digest == digest for entry in reversed(card.photos))
-            held = _Held(CardState.from_bytes(saved[4:]), digest) if saved and digest and is_valid else None
-        held = held or _Held(CardState.blank(self._photo(card.first), card.first.hung), 0)
+            held = (
+                _Held(CardState.from_bytes(self._evidence.past, saved[4:]), digest)
+                if saved and digest and is_valid
+                else None
+            )
+        held = held or _Held(
+            CardState.blank(self._evidence.past, self._photo(card.first), card.first.hung), 0
+        )
         for entry in card.photos[len(held.state.photos) :]:
             self._take(held, entry, compare(held.state, self._photo(entry), entry.role))
         self._keep(key, held)
@@ -89,7 +95,7 @@ class CardCache:
 
     def _take(self, held: _Held, entry: Entry, comparison: Comparison) -> None:
         comparison.photo.time = entry.time
-        held.state.take(comparison, self._evidence.week(entry.time), self._evidence.past)
+        held.state.take(comparison, self._evidence.week(entry.time))
         held.digest, held.unsaved = entry.digest, held.unsaved + 1
 
     def _keep(self, key: int, held: _Held) -> None:

@@ -22,6 +22,8 @@ from .photo import Photo
 
 _LEFT = 0.7  # of its contrast, below which an insect may have crept off; raising it takes newcomers for it
 _REFERENCE_SECONDS = 3 * 86400.0  # worse photos become the norm after this; till then no walker is withdrawn
+_HOLD_SECONDS = 2 * 3600.0  # that a newcomer among shadows must stay; raising it delays alerts on sunny days
+_UNMOVED_IOU = 0.55  # raising it takes the jitter of a box for movement
 _CLEARER = 1.15  # a photo so much clearer becomes the reference; lowering it makes all others seem worse
 _LANDMARKS = 500  # raising it slows registration
 _STAYED = 1.5  # pixels within which a landmark keeps its first position, so that errors do not add up
@@ -36,13 +38,14 @@ class Reference(NamedTuple):
     saturation: float
     model: str
     clarity: float = 1.0
-    quality: float = 1.0
     last_good: int = 0
     """The card's latest photo that was no worse."""
 
 
 @dataclass
 class CardState:
+    load: Callable[[int], Photo]
+    """Gives one of its earlier photos."""
     hung: float | None
     first_seen: float
     reference: Reference
@@ -58,10 +61,12 @@ class CardState:
     photos: list[PastPhoto] = field(default_factory=list)
 
     @classmethod
-    def blank(cls, photo: Photo, hung: float | None = None) -> CardState:
+    def blank(cls, load: Callable[[int], Photo], photo: Photo, hung: float | None = None) -> CardState:
         seen = photo.observation
         reference = Reference(photo.time, 1 / photo.scale, seen.saturation, seen.model)
-        return cls(hung, photo.time if seen.first_seen is None else seen.first_seen, reference, photo.unsure)
+        return cls(
+            load, hung, photo.time if seen.first_seen is None else seen.first_seen, reference, photo.unsure
+        )
 
     @property
     def warp(self) -> Warp:
@@ -99,10 +104,10 @@ class CardState:
             insects, left = np.delete(insects, rows), np.delete(left, found)
         return keys
 
-    def take(self, comparison: Comparison, week: float, load: Callable[[int], Photo]) -> None:
+    def take(self, comparison: Comparison, week: float) -> None:
         """Learns from the card's next photo, of the week that began at `week`."""
         photo, is_good = comparison.photo, comparison.quality >= WORSE
-        if week > self.week:
+        if is_new_week := week > self.week:
             rules.close_week(self.insects)
         self.week, self.unsure = week, self.unsure and photo.unsure
         if unknown := [name for name in dict.fromkeys(photo.classes) if name not in self.classes]:
@@ -111,14 +116,16 @@ class CardState:
         if photo.observation.model != self.reference.model:  # one model is no evidence against another
             self.insects["settled"] = rules.counted(self.insects)
         clarity = self.reference.clarity * max(comparison.clarity, 0.01)
-        quality = self.reference.quality * max(
-            min(comparison.quality, comparison.share(comparison.shown)), 0.01
-        )
+        quality = clarity * comparison.detail
         now = PastPhoto(photo.observation.id, photo.time, comparison.warp, clarity, quality)
 
-        rows, found = self._match(comparison, now, load)
+        rows, found = self._match(comparison, now)
         self._note_unsighted(comparison, rows, is_good)
         self._note_sighted(comparison, rows, found, is_good)
+        if is_new_week:
+            rules.admit_overdue(
+                self.insects, rows, photo.margin[found], comparison.expected & comparison.shown
+            )
         self._note_catches(photo, rows, found)
         self._judge_reference(comparison, rows, found, now)
         self._note_landmarks(comparison, is_good)
@@ -133,7 +140,7 @@ class CardState:
         insects["settled"], insects["box"] = True, np.add((0, 0, 1, 1), _NOWHERE)
         insects["box"][old], insects["level"][old] = photo.boxes[new], photo.contrast.levels(photo.boxes[new])
         insects["mark"], self.landmarks = insects["box"], Landmarks(self.landmarks.rows[:0])
-        self.reference = CardState.blank(photo).reference
+        self.reference = CardState.blank(self.load, photo).reference
         self.photos = [past._replace(quality=0.0) for past in self.photos]
         return Comparison(self, photo, Warp())
 
@@ -153,7 +160,7 @@ class CardState:
         return pack(header, self.insects, self.landmarks.rows, np.array(rows), homographies, np.array(bends))
 
     @classmethod
-    def from_bytes(cls, packed: bytes) -> CardState:
+    def from_bytes(cls, load: Callable[[int], Photo], packed: bytes) -> CardState:
         header, (insects, landmarks, rows, homographies, bends) = unpack(packed)
         hung, first_seen, reference, unsure, week, coverage, classes = header
         photos = [
@@ -165,26 +172,27 @@ class CardState:
             )
         ]
         return cls(
-            hung, first_seen, Reference(*reference), unsure, week, coverage, classes, insects,
+            load, hung, first_seen, Reference(*reference), unsure, week, coverage, classes, insects,
             Landmarks(landmarks), photos,
         )  # fmt: skip
 
-    def _match(
-        self, comparison: Comparison, now: PastPhoto, load: Callable[[int], Photo]
-    ) -> tuple[Indices, Indices]:
+    def _match(self, comparison: Comparison, now: PastPhoto) -> tuple[Indices, Indices]:
         """Gives each box an insect: one that lay there, one that has crept there, or a new one."""
         strangers = np.setdiff1d(np.arange(len(comparison.boxes)), comparison.found)
-        without, first = date_marks(comparison, strangers, self.photos, now, load)
-        left = np.flatnonzero(comparison.in_view & ~comparison.detected & (comparison.strength < _LEFT))
+        without, first = date_marks(comparison, strangers, self.photos, now, self.load)
+        has_left = comparison.in_view & ~comparison.detected & (comparison.strength < _LEFT)
+        left = np.flatnonzero(has_left & ~self.insects["held"] & (not comparison.is_cluttered))
         is_recent = (without >= 0) & (first >= len(self.photos) - rules.CREEP_PHOTOS)
         was, crept = rules.pair_crept(self.insects[left], comparison.boxes[strangers], is_recent)
         new = np.delete(np.arange(len(strangers)), crept)
         rows = np.concatenate([comparison.rows, left[was], len(self.insects) + np.arange(len(new))])
-        born = self._born(comparison, strangers[new], without[new], first[new])
+        born = self._born(comparison, now, strangers[new], without[new], first[new])
         self.insects = np.concatenate([self.insects, born])
         return rows, np.concatenate([comparison.found, strangers[crept], strangers[new]])
 
-    def _born(self, comparison: Comparison, found: Indices, without: Indices, first: Indices) -> Table:
+    def _born(
+        self, comparison: Comparison, now: PastPhoto, found: Indices, without: Indices, first: Indices
+    ) -> Table:
         photo, count = comparison.photo, len(self.photos)
         born = rules.new_insects(len(found), len(self.classes))
         if not len(found):
@@ -199,8 +207,9 @@ class CardState:
         born["since"] = np.where(without >= 0, times[without], hung)
         born["time"] = np.where(without >= 0, times[first], self.first_seen)
         born["overdue"] = (born["time"] < self.week) & (count > 0) & ~photo.by_user[found]
+        born["held"] = comparison.is_cluttered & (without >= 0)
         for index in range(max(count - rules.CREEP_PHOTOS, 0), count):
-            if self.photos[index].quality >= WORSE * self.reference.quality:
+            if self.photos[index].quality >= WORSE * now.quality:
                 rules.note_misses(born, first <= index)  # the model has passed over this mark before
         return born
 
@@ -226,6 +235,12 @@ class CardState:
         is_heard |= rules.counted(insects)[rows]
         rows, found = rows[is_heard], found[is_heard]
         rules.note_sightings(insects, rows, photo.margin[found])
+        # Shadows move, and insects stay.
+        has_stayed = (insects["sightings"][rows] > rules.CREEP_PHOTOS) & (
+            photo.time - insects["time"][rows] >= _HOLD_SECONDS
+        )
+        has_stayed &= iou(insects["first_box"][rows], insects["box"][rows]) > _UNMOVED_IOU
+        insects["held"][rows] &= comparison.is_cluttered & ~has_stayed & ~photo.by_user[found]
         labels = np.array([self.classes.index(name) for name in photo.classes])[photo.class_id[found]]
         insects["votes"][rows, labels] += photo.score[found]
         open_rows = rows[~insects["final"][rows]]
@@ -265,14 +280,12 @@ class CardState:
             if not is_good:
                 insects["settled"] = rules.counted(insects)
             insects["level"] *= comparison.clarity
-            quality = now.quality if is_stale else old.quality * comparison.clarity
             self.reference = Reference(
                 photo.time,
                 comparison.resolution,
                 seen.saturation,
                 seen.model,
                 now.clarity,
-                quality,
                 len(self.photos),
             )
             clarity = 1.0
@@ -283,7 +296,7 @@ class CardState:
                     saturation=max(old.saturation, seen.saturation),
                     last_good=len(self.photos),
                 )
-            moved = iou(insects["mark"][rows], insects["box"][rows]) < 0.5
+            moved = iou(insects["mark"][rows], insects["box"][rows]) < _UNMOVED_IOU
             rows, found, clarity = rows[moved], found[moved], max(comparison.clarity, 0.1)
         insects["mark"][rows] = insects["box"][rows]
         insects["level"][rows] = photo.contrast.levels(photo.boxes[found]) / clarity

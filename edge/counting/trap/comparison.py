@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Mask
 from .alignment import Fit
+from .contrast import LONG_SIDE
 from .homography import Warp
 from .insects import counted, pair_in_place
 from .photo import Photo
@@ -24,6 +25,13 @@ _FAINT = 0.6  # clarity below which a photo may be fogged; raising it makes gaps
 _ENOUGH_INSECTS = 8  # to judge a photo by the share that the model finds; lowering it judges by chance
 _USUAL_RECALL = 0.8  # raising it takes the model's flicker for a worse photo
 _GREY = 0.15  # saturation that hardly differs from none; raising it overlooks a camera's night mode
+_CLUTTERED = 0.015  # of a view; raising it lets a few shadows raise false alerts
+_NEW_MARK = 25  # of contrast; raising it overlooks pale shadows
+_WAIT_SECONDS = (
+    2 * 86400.0
+)  # between photos, past which doubts cannot wait for the next; raising it delays alerts
+_KNOCK = LONG_SIDE / 8  # a camera that moves further is in someone's hand, before another background
+_GRID = (np.mgrid[:40, :30].reshape(2, -1).T + 0.5) / (40, 30)
 _ELSEWHERE = (-31, 23, 43)  # pixels by which boxes are moved, to see what they would hold by chance
 
 
@@ -86,6 +94,34 @@ class Comparison:
         return 1 / float(self.warp.zoom(middle)[0] * self.photo.scale)
 
     @cached_property
+    def clutter(self) -> float:
+        """The share of a fixed camera's view that is newly marked, and not boxed: shadows, drops or a leaf."""
+        card, photo = self.card, self.photo
+        if not card.photos or photo.time - card.photos[-1].time > _WAIT_SECONDS:
+            return 0.0
+        good, points = card.photos[card.reference.last_good], _GRID * photo.observation.size * photo.scale
+        there = good.warp.to_photo(self.warp.to_card(points))
+        if not good.quality or abs(there - points).max() > _KNOCK:
+            return 0.0
+        now, then = (
+            photo.contrast.sample(points[None])[0],
+            card.load(good.observation).contrast.sample(there[None])[0],
+        )
+        new = points[(now > 3 * then + _NEW_MARK) & photo.holds(np.tile(there, 2))][:, None]
+        is_boxed = ((photo.boxes[:, :2] - 4 < new) & (new < photo.boxes[:, 2:] + 4)).all(axis=2).any(axis=1)
+        return float((~is_boxed).sum() / len(points))
+
+    @property
+    def is_cluttered(self) -> bool:
+        return self.clutter > _CLUTTERED
+
+    @property
+    def detail(self) -> float:
+        """Its resolution and colour in one figure, less what is hidden."""
+        colour = self.photo.observation.saturation + _GREY
+        return self.resolution * colour * max(self.share(self.shown), 0.01) / (1 + self.is_cluttered)
+
+    @cached_property
     def quality(self) -> float:
         """Against the card's reference photo, in whatever respect it falls furthest short."""
         reference, observation = self.card.reference, self.photo.observation
@@ -95,7 +131,7 @@ class Comparison:
             self.resolution / reference.resolution,
             (observation.saturation + _GREY) / (reference.saturation + _GREY),
             self.detected[steady].mean() / _USUAL_RECALL if steady.sum() >= _ENOUGH_INSECTS else np.inf,
-            WORSE / 2 if observation.detections.truncated else np.inf,
+            WORSE / 2 if observation.detections.truncated or self.is_cluttered else np.inf,
         )
         return float(min(shortfalls))
 

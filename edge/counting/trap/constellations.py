@@ -12,7 +12,6 @@ import numpy as np
 from ...core.arrays import Floats, Indices
 from ..tables import Points
 
-_ANCHORS = 160  # the largest landmarks; raising it slows the comparison with each card, by its square
 _PARTNERS = 3  # lines from each; raising it bears more new insects in between, at the same cost
 _NEIGHBOURS = 14  # raising it reaches further, where a tilt distorts more
 _PEER_SIZE = 0.75  # a neighbour is at least this large against its anchor, so that zoom picks the same ones
@@ -33,8 +32,8 @@ class Guess(NamedTuple):
 
 
 class Constellations:
-    def __init__(self, landmarks: Floats) -> None:
-        rows = np.argsort(-landmarks[:, 2], kind="stable")[:_ANCHORS]
+    def __init__(self, landmarks: Floats, anchors: int) -> None:
+        rows = np.argsort(-landmarks[:, 2], kind="stable")[:anchors]
         points, size = complex_points(landmarks[rows]), landmarks[rows, 2]
         distance = abs(points[:, None] - points)
         distance[(size < _PEER_SIZE * size[:, None]) | (distance < 1)] = np.inf

@@ -17,6 +17,7 @@ _CARD_WINDOW = 60  # over which the card's colour is taken; raising it lets wide
 _DARKEST_CARD = 50  # raising it mutes insects in deep shade; lowering it makes marks of noise there
 _FAINTEST_MARK = 20  # of 255; raising it takes faint marks for noise
 _LANDMARK_SHARE = 0.25  # of the strongest contrast; raising it leaves fewer landmarks to register by
+_PLAIN_MARK = 40  # is a landmark whatever else is in view; raising it lets a shadow drown faint insects
 _LANDMARKS = 300  # raising it slows registration
 _KEPT_SCALE = 0.5  # of the map that is kept; raising it costs bytes, and time in a replay
 _KEPT_QUALITIES = (80, 55, 30)  # of its JPEG, tried in turn
@@ -47,7 +48,9 @@ def measure_contrast(picture: Picture) -> tuple[Image, float]:
 def find_landmarks(contrast: Image, boxes: Boxes) -> Floats:
     """Rows of x, y, size and contrast for the plainest specks, insects and writing."""
     # Relative to the darkest thing in view, so that a haze leaves the shapes as they were.
-    level = max(_LANDMARK_SHARE * float(contrast.max()), 3 * _noise(contrast), _FAINTEST_MARK / 2)
+    level = max(
+        min(_LANDMARK_SHARE * float(contrast.max()), _PLAIN_MARK), 3 * _noise(contrast), _FAINTEST_MARK / 2
+    )
     marked = (contrast > level).view(np.uint8)
     count, labels, stats, middles = cv2.connectedComponentsWithStats(marked)
     at = np.flatnonzero(marked)

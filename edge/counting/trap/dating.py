@@ -76,4 +76,4 @@ def date_marks(
         verdict = verdicts(middle[wide[0]], rows)
         for bound, moves in ((high, verdict > 0), (unseen, verdict <= 0), (low, verdict < 0)):
             bound[rows[moves]] = middle[wide[0]]
-    return np.where(low >= 0, usable[low], -1), np.append(usable, len(past))[high]
+    return np.where(low >= 0, usable[low], -1), np.append(usable, len(past))[high] * (high > 0)

@@ -17,8 +17,9 @@ _KNOT_WIDTH = LONG_SIDE / 3.5
 BEND_SHAPE = len(_KNOTS) ** 2, 2
 _STIFFNESS = 0.002  # raising it leaves part of a bow unexplained
 _INLIER = 2.0  # pixels; raising it lets wrong pairs pull at a fit
-_EXACT = 0.35  # pixels of error that need no freer map; raising it is quicker, and less exact
-_BETTER = 0.75  # a freer map must bring the error down to this share; raising it fits noise
+_WRONG = 6.0  # pixels; a pair further apart costs no more; raising it lets wrong pairs choose the map
+_EXACT = 0.45  # pixels of error that need no freer map; raising it is quicker, and less exact
+_BETTER = 0.85  # a freer map must bring the error down to this share; raising it fits noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +51,11 @@ class Warp:
         zoom: Floats = np.sqrt(abs(np.linalg.det(self.homography)) / depth**3)
         return zoom
 
-    @property
+    @cached_property
     def pairs_needed(self) -> int:
         """So many pairs fit a map this free, whatever they are."""
-        (a, b, _), (c, d, _), tilt = self.homography
-        return 2 + (not np.allclose((a, b), (d, -c))) + bool(tilt[:2].any()) + 6 * (self.bend is not None)
+        (a, b, _), (c, d, _), tilt = self.homography.tolist()
+        return int(2 + (abs(a - d) + abs(b + c) > 1e-6) + any(tilt[:2]) + 6 * (self.bend is not None))
 
     def shifted(self, x: float, y: float) -> Warp:
         return Warp(np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ self.homography, self.bend)
@@ -64,12 +65,13 @@ class Warp:
         zoom, a tilt, a bow."""
 
         def error(warp: Warp) -> float:
+            """Of the pairs beyond those that such a map always fits."""
             distances = np.sort(np.hypot(*(targets - warp.to_card(points)).T))
-            return float(distances[: max(round(0.8 * len(points)), 1)].mean())  # the rest may be wrong pairs
+            return float(np.minimum(distances[min(warp.pairs_needed - 2, len(points) - 1) :], _WRONG).mean())
 
         best = self.shifted(*np.median(targets - self.to_card(points), axis=0))
         least = error(best)
-        for fewest, fit in ((3, _similarity), (6, _affinity), (9, _homography), (12, None)):
+        for fewest, fit in ((3, _similarity), (6, _affinity), (9, _homography), (14, None)):
             if len(points) < fewest or least < _EXACT:
                 break
             freer = fit(points, targets) if fit else _bent(best.homography, points, targets)

@@ -27,7 +27,7 @@ def recognise(card: CardState, photo: Photo) -> Comparison | None:
     best = None
     for fit in fits(card.landmarks, photo.landmarks, card.warp):
         comparison = Comparison(card, photo, fit.warp, fit)
-        if is_certain(comparison):
+        if leaves_no_doubt(comparison):
             return comparison
         if _is_same(comparison) and (best is None or rank(comparison) > rank(best)):
             best = comparison
@@ -38,6 +38,11 @@ def is_certain(comparison: Comparison) -> bool:
     # Dirt on the lens and print on the card outlast a change of card, so it is the insects that decide.
     kept, share = comparison.kept
     return share >= _CERTAIN and kept >= _FEW
+
+
+def leaves_no_doubt(comparison: Comparison) -> bool:
+    """Certain, or with so few insects that nothing turns on it."""
+    return is_certain(comparison) or not (comparison.strangers or comparison.lacking.any())
 
 
 def is_known(comparison: Comparison) -> bool:
@@ -56,7 +61,8 @@ def assume(card: CardState, photo: Photo) -> Comparison | None:
     expected = int(comparison.expected.sum())
     if comparison.is_washed_out or (expected > _FEW and comparison.is_hazy and photo.is_sparse):
         return comparison
-    if expected and photo.is_sparse and comparison.share(comparison.detected) >= 0.6:
+    in_place = comparison.share(comparison.detected) if expected and photo.is_sparse else 0
+    if in_place > _LIKELY or (in_place >= _POSSIBLE and len(comparison.found) > _FEW):
         return comparison
     if (photo.unsure or card.unsure) and not len(photo.boxes) and not _has_pattern(photo.landmarks.rows):
         return comparison  # the card while it was still clean
@@ -71,8 +77,16 @@ def _is_same(comparison: Comparison) -> bool:
     kept, share = comparison.kept
     if comparison.expected.sum() < _FEW:
         return not _is_sudden(comparison)
-    is_part = len(comparison.found) >= max(_PATTERN, _CERTAIN * len(comparison.boxes))
-    return share >= _LIKELY or (kept >= _FEW and share >= _POSSIBLE) or is_part or comparison.is_earlier_state
+    # Two crowded cards with the same print share half of their marks, but few boxes and few landmarks.
+    found, card, photo = len(comparison.found), comparison.card, comparison.photo
+    paired = rank(comparison)[1] / min(len(card.landmarks.rows), len(photo.landmarks.rows))
+    return (
+        share >= _CERTAIN
+        or (share >= _LIKELY and paired >= _LIKELY)
+        or (share >= _POSSIBLE and kept >= _FEW and found >= comparison.strangers)
+        or found >= max(_PATTERN, _CERTAIN * len(comparison.boxes))
+        or comparison.is_earlier_state
+    )
 
 
 def _is_sudden(comparison: Comparison) -> bool:

@@ -50,6 +50,7 @@ def new_insects(count: int, class_count: int) -> Table:
         ("margins", "f4"),  # summed over its sightings
         ("evidence", "f4"),
         ("settled", "?"),
+        ("held", "?"),  # it came among shadows, and may be one
         ("final", "?"),  # its week is over, and its label too is kept
         ("overdue", "?"),  # its week was over before it counted
         ("counted_on", "i8"),  # the observation, with its box and score there; -1 until it first counts
@@ -70,7 +71,8 @@ def with_classes(insects: Table, class_count: int) -> Table:
 
 
 def counted(insects: Table) -> Mask:
-    counts: Mask = insects["settled"] | (insects["evidence"] > _OVERDUE_EVIDENCE * insects["overdue"])
+    borne_out = insects["settled"] | (insects["evidence"] > _OVERDUE_EVIDENCE * insects["overdue"])
+    counts: Mask = borne_out & ~insects["held"]
     return counts
 
 
@@ -112,7 +114,7 @@ def note_sightings(insects: Table, rows: Indices, margins: Floats) -> None:
     insects["sightings"][rows] += 1
     insects["margins"][rows] += margins
     insects["absences"][rows] = 0
-    insects["settled"][rows] |= _is_sure(insects, high_scores=6, unbroken=16)[rows]
+    insects["settled"][rows] |= (_is_sure(insects, high_scores=6, unbroken=16) & ~insects["held"])[rows]
 
 
 def note_misses(insects: Table, rows: Indices | Mask) -> None:
@@ -134,6 +136,16 @@ def close_week(insects: Table) -> None:
     counts = counted(insects)
     insects["settled"] = insects["final"] = counts
     insects["overdue"] = ~counts
+
+
+def admit_overdue(insects: Table, sighted: Indices, margins: Floats, there: Mask) -> None:
+    """The model finds a somewhat different set on each photo, and finished weeks keep theirs. So of the old
+    marks that it newly finds, as many count as outnumber, beyond chance, the catches `there` that it misses."""
+    passed_over = np.setdiff1d(np.flatnonzero(there), sighted)
+    open_rows = np.flatnonzero((insects["overdue"] & ~insects["held"] & ~counted(insects))[sighted])
+    surplus = int(len(open_rows) - len(passed_over) - np.sqrt(len(open_rows) + len(passed_over)) + 1)
+    likeliest = open_rows[np.argsort(-margins[open_rows], kind="stable")]
+    insects["settled"][sighted[likeliest[: max(surplus, 0)]]] = True
 
 
 def _is_sure(insects: Table, high_scores: int, unbroken: int) -> Mask:

@@ -10,7 +10,7 @@ from .card_state import CardState
 from .comparison import Comparison
 from .evidence import Evidence
 from .hanging import hanging, is_parted
-from .identity import assume, is_certain, is_known, rank, recognise
+from .identity import assume, is_certain, is_known, leaves_no_doubt, rank, recognise
 from .insects import counted, pair_in_place
 from .ledger import CardEntries, Entry, Ledger, Role
 from .photo import Photo
@@ -42,7 +42,7 @@ class Placer:
             hung, replaces = hanging(
                 self._ledger, draft.series, draft.time, len(photo.boxes), self._evidence.changes
             )
-        state = CardState.blank(photo, hung)
+        state = CardState.blank(self._evidence.past, photo, hung)
         entry = draft._replace(first_seen=state.first_seen, hung=hung, replaces=replaces, follows=bool(usual))
         return entry, compare(state, photo, "opens")
 
@@ -86,7 +86,7 @@ class Placer:
     ) -> tuple[CardEntries, Comparison, Role] | None:
         found: list[tuple[CardEntries, Comparison, Role]] = []
         if usual and (comparison := recognise(self._cards.state(usual), photo)):
-            if is_certain(comparison):
+            if leaves_no_doubt(comparison):
                 return usual, comparison, "fits"
             found.append((usual, comparison, "fits"))
 
@@ -106,11 +106,15 @@ class Placer:
         return max(found, key=lambda each: rank(each[1]), default=None)
 
     def _shortlist(self, cards: Iterable[CardEntries], photo: Photo) -> list[CardEntries]:
-        def hope(card: CardEntries) -> tuple[float, float]:
+        hopes = {}
+        for card in cards:
             landmarks, warp = self._cards.pattern(card)
-            return promise(landmarks, photo.landmarks, warp), card.last.time
-
-        return sorted(cards, key=hope, reverse=True)[:_SHORTLIST]
+            hopes[card] = promise(landmarks, photo.landmarks, warp), card.last.time
+        return [
+            card
+            for card in sorted(hopes, key=hopes.__getitem__, reverse=True)[:_SHORTLIST]
+            if hopes[card][0] >= 1
+        ]
 
     def _on_card(
         self, draft: Entry, card: CardEntries, comparison: Comparison, role: Role

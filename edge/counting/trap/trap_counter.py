@@ -222,8 +222,8 @@ class TrapCounter:
 
     def _compare_photos(self, first: int, second: int) -> Growth:
         photo = self._evidence.photo(first, 0.0, unsure=True)
-        state = CardState.blank(photo)
-        state.take(compare(state, photo, "opens"), 0.0, self._evidence.past)
+        state = CardState.blank(self._evidence.past, photo)
+        state.take(compare(state, photo, "opens"), 0.0)
         comparison = recognise(state, self._evidence.photo(second, 0.0, unsure=True))
         # Print and a lens's dirt alone make no two photos one card.
         if comparison is None or len(comparison.found) < 3 or comparison.kept[0] < 2:
