@@ -2,9 +2,9 @@
 
 from .archive import Archive, MemoryArchive
 from .conclusions import Card, CardUpdate, Catch, CatchKey, Changes, Conclusions, Placement
+from .counter import TrapCounter, count_trap
 from .observation import SCORE_FLOOR, Observation, series_of
 from .statements import CardChange, MarkedInsect, PhotoTime, SameCard, Statement
-from .trap_counter import TrapCounter, count_trap
 from .version_1 import inherit
 
 __all__ = [

@@ -4,15 +4,16 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TypeVar
 
-from .alignment import Landmarks
 from .card_state import CardState
 from .comparison import Comparison
 from .conclusions import CatchKey
 from .evidence import Evidence
+from .extension import extend, lay_out_anew
 from .homography import Warp
-from .identity import assume, recognise
 from .ledger import CardEntries, Entry, Role
 from .photo import Photo
+from .recognition import assume, recognise
+from .registration import Landmarks
 from .statements import Box
 
 _STATES = 4  # at hand; raising it costs memory, and lowering it slows traps that take turns
@@ -51,7 +52,7 @@ class CardCache:
         keys = self.state(card).keys_at(-1, photo.boxes)
         return {key: tuple(box) for key, box in zip(keys, photo.xyxy.tolist(), strict=True) if key}
 
-    def extend(self, entry: Entry, comparison: Comparison) -> None:
+    def advance(self, entry: Entry, comparison: Comparison) -> None:
         """`comparison` is with the state that the entry's card had before it."""
         before = self._held.get(entry.card)
         held = before if before and before.state is comparison.card else _Held(comparison.card, 0)
@@ -95,7 +96,7 @@ class CardCache:
 
     def _take(self, held: _Held, entry: Entry, comparison: Comparison) -> None:
         comparison.photo.time = entry.time
-        held.state.take(comparison, self._evidence.week(entry.time))
+        extend(comparison, self._evidence.week(entry.time))
         held.digest, held.unsaved = entry.digest, held.unsaved + 1
 
     def _keep(self, key: int, held: _Held) -> None:
@@ -111,7 +112,7 @@ def compare(state: CardState, photo: Photo, role: Role) -> Comparison:
     if role == "opens":
         return Comparison(state, photo, Warp())
     fitted = None if role == "assumed" else recognise(state, photo)
-    return fitted or assume(state, photo) or state.lay_out_anew(photo)
+    return fitted or assume(state, photo) or lay_out_anew(state, photo)
 
 
 def _leads_to(held: _Held | None, card: CardEntries) -> bool:

@@ -1,24 +1,21 @@
 """A photo laid over a card: which of the card's insects it shows, and how well."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.arrays import Mask
-from .alignment import Fit
+from .card_state import CardState
 from .contrast import LONG_SIDE
 from .homography import Warp
 from .insects import counted, pair_in_place
 from .photo import Photo
-
-if TYPE_CHECKING:
-    from .card_state import CardState
+from .registration import Fit
 
 WORSE = 0.8
 """A photo of less quality is no evidence against a better one. Raising it leaves false boxes standing."""
+KNOCK = LONG_SIDE / 8
+"""A camera that moves further is in someone's hand. Raising it takes one card's lone insect for another's."""
 
 _BARE = 0.3  # of an insect's contrast, below which its place is bare; raising it takes faded ones for gone
 _FAINT = 0.6  # clarity below which a photo may be fogged; raising it makes gaps of usable photos
@@ -27,10 +24,11 @@ _USUAL_RECALL = 0.8  # raising it takes the model's flicker for a worse photo
 _GREY = 0.15  # saturation that hardly differs from none; raising it overlooks a camera's night mode
 _CLUTTERED = 0.015  # of a view; raising it lets a few shadows raise false alerts
 _NEW_MARK = 25  # of contrast; raising it overlooks pale shadows
-_WAIT_SECONDS = (
-    2 * 86400.0
-)  # between photos, past which doubts cannot wait for the next; raising it delays alerts
-_KNOCK = LONG_SIDE / 8  # a camera that moves further is in someone's hand, before another background
+_WAIT_SECONDS = 2 * 86400.0  # the longest that a doubt waits for the next photo; raising it delays alerts
+_TRACED = 0.6  # of the insects must show for their clarity to be taken; lowering it sees fog in a fresh card
+_HAZY_RECALL = 0.2  # a faint photo is fogged below it; raising it makes gaps of usable photos
+_WALKERS = 0.1  # of the insects may leave between unsure times; raising it misses earlier states
+_RIM = 4  # pixels by which legs may reach out of a box; raising it overlooks shadows on a crowded card
 _GRID = (np.mgrid[:40, :30].reshape(2, -1).T + 0.5) / (40, 30)
 _ELSEWHERE = (-31, 23, 43)  # pixels by which boxes are moved, to see what they would hold by chance
 
@@ -50,10 +48,12 @@ class Comparison:
         self.expected = counted(insects) & (insects["absences"] == 0) & self.in_view
         self.traced = contrast.stands_out(self._places)
         strength = (contrast.levels(self._places) + 0.5) / (insects["level"] + 0.5)
+        # One that has crept a little is measured in its box.
+        in_box = (contrast.levels(photo.boxes[self.found]) + 0.5) / (insects["level"][self.rows] + 0.5)
+        strength[self.rows] = np.maximum(strength[self.rows], np.minimum(in_box, 1))
         there = self.expected & self.traced
-        self.clarity = (
-            float(np.median(strength[there])) if there.sum() >= 2 and self.share(there) >= 0.6 else 1.0
-        )
+        is_measurable = there.sum() >= 2 and self.share(there) >= _TRACED
+        self.clarity = max(float(np.median(strength[there])), 0.01) if is_measurable else 1.0
         """The insects' contrast against the card's reference photo. A flash halves what daylight gives."""
         self.strength = strength / np.clip(self.clarity, _BARE, 1)
         self.shown = self.detected | (self.in_view & (self.strength > _BARE))
@@ -77,10 +77,8 @@ class Comparison:
         if not self.expected.any():
             return 0.0, 1.0
         # On a crowded card, a box holds something wherever it is put.
-        contrast, level = (
-            self.photo.contrast,
-            np.tile(self.card.insects["level"][self.expected], len(_ELSEWHERE)),
-        )
+        contrast = self.photo.contrast
+        level = np.tile(self.card.insects["level"][self.expected], len(_ELSEWHERE))
         elsewhere = np.concatenate([self._places[self.expected] + step for step in _ELSEWHERE])
         by_level = contrast.levels(elsewhere) > _BARE * level
         chance = min(float((by_level | contrast.stands_out(elsewhere)).mean()), 0.9)
@@ -95,20 +93,20 @@ class Comparison:
 
     @cached_property
     def clutter(self) -> float:
-        """The share of a fixed camera's view that is newly marked, and not boxed: shadows, drops or a leaf."""
+        """The share of a fixed camera's view that is newly marked and not boxed: shadows, drops, a leaf."""
         card, photo = self.card, self.photo
         if not card.photos or photo.time - card.photos[-1].time > _WAIT_SECONDS:
             return 0.0
         good, points = card.photos[card.reference.last_good], _GRID * photo.observation.size * photo.scale
         there = good.warp.to_photo(self.warp.to_card(points))
-        if not good.quality or abs(there - points).max() > _KNOCK:
+        if not good.quality or abs(there - points).max() > KNOCK:
             return 0.0
-        now, then = (
-            photo.contrast.sample(points[None])[0],
-            card.load(good.observation).contrast.sample(there[None])[0],
+        (now,) = photo.contrast.sample(points[None])
+        (then,) = card.load(good.observation).contrast.sample(there[None])
+        new = points[(now > _NEW_MARK + then / _BARE) & photo.holds(np.tile(there, 2))][:, None]
+        is_boxed = (
+            ((photo.boxes[:, :2] - _RIM < new) & (new < photo.boxes[:, 2:] + _RIM)).all(axis=2).any(axis=1)
         )
-        new = points[(now > 3 * then + _NEW_MARK) & photo.holds(np.tile(there, 2))][:, None]
-        is_boxed = ((photo.boxes[:, :2] - 4 < new) & (new < photo.boxes[:, 2:] + 4)).all(axis=2).any(axis=1)
         return float((~is_boxed).sum() / len(points))
 
     @property
@@ -139,7 +137,9 @@ class Comparison:
     def is_hazy(self) -> bool:
         """The insects are there, but so faint that the model loses most of them."""
         enough = (0.9 if self.clarity < _BARE else 0.5) * self.expected.sum()
-        return self.clarity < _FAINT and (len(self.boxes) < enough or self.share(self.detected) < 0.2)
+        return self.clarity < _FAINT and (
+            len(self.boxes) < enough or self.share(self.detected) < _HAZY_RECALL
+        )
 
     @property
     def is_washed_out(self) -> bool:
@@ -157,4 +157,4 @@ class Comparison:
         """What is on a card only grows. But between unsure times, a few insects may have walked off."""
         if not (self.photo.unsure or self.card.unsure) or not self.has_shrunk:
             return False
-        return not self.card.unsure or self.share(self.shown) < 0.9
+        return not self.card.unsure or self.share(self.shown) < 1 - _WALKERS

@@ -1,190 +1,245 @@
-"""Counts what is stuck on a card: each insect once, at the time when it first appeared."""
+"""Counts what is stuck on a trap's cards: each insect once, in the interval in which it came.
+
+The conclusions are those of taking all photos in order of time. The newest photo extends them. Anything else
+takes the ledger back to where it matters, and works through the cards that it touches.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timezone, tzinfo
+from functools import lru_cache
 
 import numpy as np
 
-from ...core.arrays import Floats
-from ..tables import Table
-from . import spots as rules
-from .card import CardMemory, Comparison, Facts, Shot
-from .recognition import assume, is_earlier_state, is_washed_out, recognise
-from .registration import move_boxes
+from ...core.arrays import Boxes
+from .archive import Archive, MemoryArchive
+from .card_cache import CardCache, compare
+from .card_state import CardState
+from .conclusions import CardUpdate, Catch, CatchKey, Changes, Conclusions
+from .evidence import Evidence, checksum
+from .extension import extend
+from .ledger import Claim, Entry, Ledger
+from .observation import Observation
+from .photo import Photo
+from .placing import Placer
+from .recognition import recognise
+from .statements import Box, Statement
+from .timeline import CLOCK_SLACK, Growth, settle_times
 
-OPEN_CARDS = 64
-"""A photo is compared with this many cards, the most recently seen."""
-
-_LATE_DECLARATION_SECONDS = 86400.0
-
-
-@dataclass(frozen=True)
-class Catch:
-    id: int
-    time: float
-    undated: bool
-    label: str
-    counts: bool
-    detection: int | None
-    """For a catch that is new, its row in the photo's detections."""
+_CLAIM = np.dtype(
+    [("id", "i8"), ("claimed", "f8"), ("doubtful", "?"), ("received", "f8"), ("tiebreak", "i8")]
+)
 
 
 @dataclass
-class Outcome:
-    """What a photo changed."""
+class _Pass:
+    """One update of the ledger."""
 
-    card: Facts | None = None
-    problem: str = ""
-    is_new_card: bool = False
-    catches: list[Catch] = field(default_factory=list)
-    """Those that are new, and those whose class, date or standing has changed."""
-    in_view: dict[int, int] = field(default_factory=dict)
-    """The row in the photo's detections of each catch that counts, by its id."""
-    withdrawn_cards: list[int] = field(default_factory=list)
+    is_insertion: bool
+    """Only new photos are at issue, so a card that they leave alone need not be looked at again."""
+    old: dict[int, Entry] = field(default_factory=dict)
+    touched: set[int] = field(default_factory=set)
+    replayed: set[int] = field(default_factory=set)
+    catches_before: dict[int, dict[CatchKey, Catch]] = field(default_factory=dict)
+    joins: dict[int, int] = field(default_factory=dict)
+    """Photos that would open a card, and for each a photo of the card that the user says it is."""
 
 
 class TrapCounter:
-    """Takes photos in any order, of any number of cards.
+    """Takes one source's photos in any order, of any number of cards.
 
     Args:
-        thresholds: The detector's, for each class.
-        new_id: Gives the ids of cards and catches.
-        memory: All that `changed_memory` has returned so far, to go on from there.
+        thresholds: By class, in place of those that each observation was made with.
+        zone: Where weeks end. A later photo does not change a finished week's catches.
     """
 
     def __init__(
         self,
-        classes: Sequence[str],
-        thresholds: Sequence[float],
-        new_id: Callable[[], int],
-        memory: Mapping[str, bytes] | None = None,
+        archive: Archive,
+        statements: Iterable[Statement] = (),
+        *,
+        thresholds: Mapping[str, float] | None = None,
+        zone: tzinfo = timezone.utc,
     ) -> None:
-        self._classes, self._thresholds, self._new_id = list(classes), np.array(thresholds), new_id
-        self._saved = {
-            key: value for key, value in (memory or {}).items() if key.startswith(("card", "marks"))
-        }
-        numbers = [key.removeprefix("card") for key in self._saved if key.startswith("card")]
-        self._cards = [
-            CardMemory.from_bytes(self._saved[f"card{n}"], self._saved[f"marks{n}"]) for n in numbers
+        self._evidence = Evidence(archive, thresholds, zone)
+        self._evidence.state(statements)
+        self._ledger, self._cards = Ledger.load(archive), CardCache(self._evidence)
+        self._placer = Placer(self._evidence, self._ledger, self._cards)
+        self._growth = lru_cache(1024)(self._compare_photos)
+        entries = self._ledger.entries
+        self._order = np.array([(entry.claim.id, entry.turn) for entry in entries]).reshape(-1, 2)
+        known = {entry.claim.id: entry.claim for entry in entries}
+        claims = [known.get(id) or Claim.of(archive.observation(id)) for id in sorted(archive.ids())]
+        self._claims, self._is_checked = np.array(claims, _CLAIM), False
+
+    def add(self, *observations: Observation) -> Changes:
+        """With none, it catches up with whatever the archive's cache lacks."""
+        self._evidence.arriving = {observation.id: observation for observation in observations}
+        claims = np.array([Claim.of(each) for each in self._evidence.arriving.values()], _CLAIM)
+        claims = np.append(self._claims, claims[~np.isin(claims["id"], self._claims["id"])])
+        self._claims = claims[np.argsort(claims["id"], kind="stable")]
+        return self._update()
+
+    def restate(self, statements: Iterable[Statement]) -> Changes:
+        """Takes all the statements that now stand."""
+        if (statements := list(statements)) != self._evidence.statements:
+            self._evidence.state(statements)
+            self._is_checked = False
+        return self.add()
+
+    def is_late(self, observation: Observation) -> bool:
+        """Whether adding it may replay others. Many such are best added in one call."""
+        return bool(len(self._order) and observation.time < self._order[-1, 1])
+
+    def recognises(self, observation: Observation) -> bool:
+        """Whether it surely shows one of this trap's cards. Nothing changes."""
+        return self._placer.knows(Photo(observation, observation.time))
+
+    def catches_at(self, observation: int, boxes: Sequence[Box] | Boxes) -> list[CatchKey | None]:
+        """The catch at each of these boxes on a photo, whichever model or replay the boxes came from."""
+        xyxy, entry = np.array(boxes, float).reshape(-1, 4), self._ledger.entry(observation)
+        if entry is None or not entry.adds or (card := self._ledger.cards[entry.card]).is_void:
+            return [None] * len(xyxy)
+        scale = self._evidence.past(observation).scale
+        return self._cards.state(card).keys_at(card.photos.index(entry), xyxy * scale)
+
+    def _update(self) -> Changes:
+        ledger, claims = self._ledger, self._claims
+        times = settle_times(claims, self._evidence.times, self._growth)
+        rows = np.lexsort((claims["id"], claims["tiebreak"], times))
+        order = np.column_stack([claims["id"][rows], times[rows]])
+        start = self._first_difference(order)
+        is_insertion = self._is_checked and np.isin(self._order[start:, 1], order[start:, 1]).all()
+        work, length = _Pass(bool(is_insertion)), len(ledger.entries)
+        was_void, keys = {key for key, card in ledger.cards.items() if card.is_void}, set(ledger.cards)
+        work.old = {entry.claim.id: entry for entry in ledger.entries[start:]}
+        self._take_back(start, work)
+        while (position := len(ledger.entries)) < len(rows):
+            self._place(Claim(*claims[rows[position]].tolist()), float(times[rows[position]]), work)
+            start = min(start, self._join_cards(work))
+        self._order, self._is_checked = order, True
+
+        work.touched |= {entry.card for id, entry in work.old.items() if id not in ledger.position}
+        turned = was_void ^ {key for key, card in ledger.cards.items() if card.is_void}
+        changed = [
+            at for at in range(start, len(rows)) if ledger.entries[at] != work.old.get(int(order[at, 0]))
         ]
-        self._touched: set[int] = set()
+        placed = [ledger.entries[at] for at in changed]
+        if turned:
+            placed = list(
+                dict.fromkeys([*placed, *(entry for entry in ledger.entries if entry.card in turned)])
+            )
+        work.replayed |= turned
+        standing = frozenset(card.last.card for card in ledger.standing())
+        updates = [self._card_update(key, work) for key in sorted((work.touched | turned) & standing)]
+        cache = self._cards.flush(ledger.entries[-1].card if len(rows) else None, keys - set(ledger.cards))
+        cache |= ledger.pages(range(start, max(length, len(rows))))
+        return Changes([ledger.placement(entry) for entry in placed], updates, standing, cache)
 
-    def update(self, shot: Shot, declared: Sequence[tuple[str, float]] = ()) -> Outcome:
-        """`declared` holds each source and time at which the user says that a card was changed."""
-        if shot.view.problem:
-            return Outcome(problem=shot.view.problem)
-        self._cards.sort(key=lambda card: _nearness(card.facts, shot))
-        candidates = [card for card in self._cards if not _parted(card.facts, shot, declared)]
-        follows = (
-            bool(candidates) and candidates[0] is self._cards[0] and candidates[0].facts.source == shot.source
-        )
-        comparison = recognise(candidates, shot) or (assume(candidates[0], shot) if follows else None)
-        if comparison and (comparison.is_hazy or is_washed_out(comparison)):
-            return Outcome(problem="fogged")
-        outcome = Outcome(is_new_card=comparison is None)
-        if comparison is None:
-            comparison = Comparison(self._open_card(shot, follows), shot, np.eye(3), None)
+    def _first_difference(self, order: Boxes) -> int:
+        entries, shared = self._ledger.entries, min(len(order), len(self._order))
+        start = int(np.append((order[:shared] != self._order[:shared]).any(axis=1), True).argmax())
+        for position in range(0 if self._is_checked else start):
+            entry, before = entries[position], entries[position - 1].turn if position else -math.inf
+            if entry.inputs != self._evidence.checksum(entry.claim.id, entry.turn, before):
+                start = position
+                break
+        # The user may have named a card by a later photo than the one that it is joined at.
+        named = (self._ledger.position.get(id, start) >= start for id in self._evidence.same)
+        if start < len(entries) and (not self._is_checked or any(named)):
+            return next((at for at in range(start) if entries[at].role == "joined"), start)
+        return start
+
+    def _take_back(self, length: int, work: _Pass) -> None:
+        work.replayed |= {entry.card for entry in self._ledger.cut(length) if entry.adds}
+
+    def _place(self, claim: Claim, time: float, work: _Pass) -> None:
+        ledger, evidence, old = self._ledger, self._evidence, work.old.get(claim.id)
+        inputs = evidence.checksum(claim.id, time, ledger.entries[-1].turn if ledger.entries else -math.inf)
+        is_as_before = old is not None and old.inputs == inputs and claim.id not in work.joins
+        if old and is_as_before and self._still_holds(old):
+            ledger.append(old)
+            return
+        is_stated, seen = claim.id in evidence.times, evidence.past(claim.id).observation
+        overruled = not is_stated and time != claim.claimed
+        unsure = not is_stated and (claim.doubtful or overruled or time > claim.received + CLOCK_SLACK)
+        inherits = seen.inherited is not None
+        draft = Entry(claim, seen.series, time, inputs, unsure, inherits, "opens", claim.id, time, overruled)
+        if claim.id in work.joins and (other := ledger.entry(work.joins[claim.id])):
+            entry, comparison = self._placer.join(draft, ledger.cards[other.card])
         else:
-            self._withdraw_blocked_views(comparison, outcome)
-        self._take_in(comparison, outcome)
-        return outcome
+            was_new = old and is_as_before and old.role == "opens" and work.is_insertion
+            entry, comparison = self._placer.place(draft, work.touched if was_new else None)
+        entry = entry._replace(digest=self._digest(entry))
+        if entry != old:
+            work.touched |= {each.card for each in (entry, old) if each and each.adds}
+        if entry.role == "opens":
+            work.replayed.add(entry.card)
+        if entry.adds and (entry != old or entry.role != "opens"):
+            if entry.card not in work.catches_before and entry.card not in work.replayed:
+                work.catches_before[entry.card] = comparison.card.catches()
+            self._cards.advance(entry, comparison)
+        ledger.append(entry)
 
-    def shift_times(self, start: float, seconds: float) -> None:
-        for card in self._cards:
-            card.shift_times(start, seconds)
-            self._touched.add(card.facts.id)
+    def _digest(self, entry: Entry) -> int:
+        before = 0 if entry.role == "opens" else self._ledger.cards[entry.card].last.digest
+        return checksum(before, entry.inputs, entry.role, entry.time, entry.hung)
 
-    def changed_memory(self) -> dict[str, bytes | None]:
-        """What must be saved since the last call. None is to be forgotten."""
-        cards = {card.facts.id: card for card in self._cards}
-        changed: dict[str, bytes | None] = {}
-        for number in self._touched:
-            parts = cards[number].to_bytes() if number in cards else (None, None)
-            for key, part in zip((f"card{number}", f"marks{number}"), parts, strict=True):
-                if part != self._saved.pop(key, None):
-                    changed[key] = part
-                if part:
-                    self._saved[key] = part
-        self._touched.clear()
-        return changed
+    def _still_holds(self, old: Entry) -> bool:
+        """Whether a photo is sure to be placed as it was, since its card is in the state that it was in."""
+        card = self._ledger.cards.get(old.card)
+        if not card or old.role in ("opens", "joined") or old.voids or old.digest != self._digest(old):
+            return False
+        is_undisputed = old.certain or card is self._placer.latest(old.series)
+        return (
+            is_undisputed
+            and self._placer.is_open(card, old)
+            and not self._placer.interlopers(card, old.series)
+        )
 
-    def _open_card(self, shot: Shot, follows: bool) -> CardMemory:
-        facts = Facts(self._new_id(), shot.source, shot.series, self._classes, shot.time, [shot.time],
-                      shot.view.colourfulness, shot.doubtful, follows)  # fmt: skip
-        if len(self._cards) >= OPEN_CARDS:
-            self._forget(self._cards[-1])
-        self._cards.append(CardMemory.blank(facts, shot))
-        return self._cards[-1]
+    def _join_cards(self, work: _Pass) -> int:
+        """If the user says that the last photo's card is another, goes back to where the later one began."""
+        ledger, entry = self._ledger, self._ledger.entries[-1]
+        for other in map(ledger.entry, self._evidence.same.get(entry.claim.id, ())):
+            if other and other.card != entry.card:
+                earlier, later = sorted((other.card, entry.card), key=ledger.position.__getitem__)
+                if later not in work.joins:
+                    work.joins[later], work.is_insertion = earlier, False
+                    self._take_back(ledger.position[later], work)
+                    break
+        return len(ledger.entries)
 
-    def _forget(self, card: CardMemory) -> None:
-        self._cards = [other for other in self._cards if other is not card]
-        self._touched.add(card.facts.id)
+    def _card_update(self, key: int, work: _Pass) -> CardUpdate:
+        card = self._ledger.cards[key]
+        state = self._cards.state(card)
+        is_whole = key in work.replayed
+        before, catches = {} if is_whole else work.catches_before[key], state.catches()
+        changed = [catch for key, catch in catches.items() if catch != before.get(key)]
+        withdrawn = [key for key in before if key not in catches]
+        return CardUpdate(state.card(), changed, is_whole, withdrawn, self._cards.in_view(card))
 
-    def _take_in(self, comparison: Comparison, outcome: Outcome) -> None:
-        card, shot = comparison.card, comparison.shot
-        card.use_classes(self._classes)
-        before, sighted = card.spots.copy(), {}
-        if shot.time < card.facts.last_time:
-            card.take_in_late(comparison)
-        elif not is_earlier_state(comparison):
-            floor = self._thresholds[shot.detections.class_id]
-            margins = np.maximum(shot.detections.score - floor, 0) / np.maximum(1 - floor, 1e-6)
-            rows, found = card.take_in(comparison, margins)
-            sighted = dict(zip(rows.tolist(), found.tolist(), strict=True))
-        spots, counts = card.spots, rules.counted(card.spots)
-        changed = np.append((_told(spots[: len(before)]) != _told(before)).any(axis=1), counts[len(before) :])
-        for row in np.flatnonzero(changed & (counts | (spots["event"] > 0))).tolist():
-            is_new = not spots["event"][row]
-            if is_new:
-                spots["event"][row] = self._new_id()
-            outcome.catches.append(_catch(card, row, bool(counts[row]), sighted[row] if is_new else None))
-        outcome.in_view = {int(spots["event"][row]): found for row, found in sighted.items() if counts[row]}
-        outcome.card, card.spots = card.facts, spots[rules.worth_keeping(spots)]
-        card.facts.doubtful |= shot.doubtful
-        self._touched.add(card.facts.id)
-
-    def _withdraw_blocked_views(self, comparison: Comparison, outcome: Outcome) -> None:
-        """When a card comes back, a "new card" in between with no catch of its own was fog or a leaf."""
-        card, shot = comparison.card, comparison.shot
-        for other in self._cards:
-            facts = other.facts
-            between = card.facts.last_time < facts.first_time <= facts.last_time < shot.time
-            if between and facts.recognised and (facts.source, facts.series) == (shot.source, shot.series):
-                rows = np.flatnonzero(rules.counted(other.spots))
-                copies, _ = rules.pair_in_place(card.spots, move_boxes(card.matrix, other.spots["box"][rows]))
-                if 2 * len(copies) >= len(rows):
-                    outcome.catches += [_catch(other, row, False, None) for row in rows.tolist()]
-                    outcome.withdrawn_cards.append(facts.id)
-                    self._forget(other)
+    def _compare_photos(self, first: int, second: int) -> Growth:
+        photo = self._evidence.photo(first, 0.0, unsure=True)
+        state = CardState.blank(self._evidence.past, photo)
+        extend(compare(state, photo, "opens"), 0.0)
+        comparison = recognise(state, self._evidence.photo(second, 0.0, unsure=True))
+        # Print and a lens's dirt alone make no two photos one card.
+        if comparison is None or len(comparison.found) < 3 or comparison.kept[0] < 2:
+            return Growth.ANOTHER_CARD
+        return Growth.LESS if comparison.has_shrunk else Growth.AS_MUCH_OR_MORE
 
 
-def _catch(card: CardMemory, row: int, counts: bool, detection: int | None) -> Catch:
-    spot = card.spots[row]
-    label = card.facts.classes[spot["votes"].argmax()]
-    return Catch(int(spot["event"]), float(spot["time"]), bool(spot["undated"]), label, counts, detection)
-
-
-def _told(spots: Table) -> Floats:
-    """What the store knows of each spot."""
-    return np.column_stack(
-        [spots["time"], spots["undated"], spots["votes"].argmax(axis=1), rules.counted(spots)]
-    )
-
-
-def _nearness(facts: Facts, shot: Shot) -> tuple[bool, bool, float, int]:
-    # A late photo between two cards is more likely the start of the second than the end of the first.
-    apart = max((facts.first_time - shot.time) / 4, shot.time - facts.last_time, 0)
-    return facts.source != shot.source, facts.series != shot.series, apart, -facts.id
-
-
-def _parted(facts: Facts, shot: Shot, declared: Sequence[tuple[str, float]]) -> bool:
-    """Whether a declared change lies between the card's photos and this one."""
-    # A user may declare a change some hours after it was recognised.
-    settled = facts.first_time + _LATE_DECLARATION_SECONDS * facts.recognised
-    return any(
-        max(facts.last_time, settled) < at <= shot.time or shot.time < at <= facts.first_time
-        for source, at in declared
-        if source in (facts.source, shot.source)
-    )
+def count_trap(
+    observations: Iterable[Observation],
+    statements: Iterable[Statement] = (),
+    *,
+    thresholds: Mapping[str, float] | None = None,
+    zone: tzinfo = timezone.utc,
+) -> Conclusions:
+    """Everything that follows from one trap's observations, which must have different ids."""
+    changes = TrapCounter(MemoryArchive(observations), statements, thresholds=thresholds, zone=zone).add()
+    catches = [catch for update in changes.cards for catch in update.catches]
+    return Conclusions([update.card for update in changes.cards], changes.placements, catches)

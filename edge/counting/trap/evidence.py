@@ -3,16 +3,16 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from datetime import datetime, time, timedelta, tzinfo
+from datetime import datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 
 from .archive import Archive
 from .observation import Observation
 from .photo import Photo
 from .statements import CardChange, MarkedInsect, PhotoTime, SameCard, Statement
-from .timeline import DAY
 
-_RULES = 1  # rises when the same evidence would give another state, so that saved ones are worked out again
+_EPOCH, _CALENDAR_SECONDS = datetime(1970, 1, 1, tzinfo=timezone.utc), 2.0**34
+_RULES = 2  # rises when the same evidence would give another state, so that saved ones are worked out again
 _PHOTOS_AT_HAND = 16  # each takes 130 kB
 
 
@@ -55,8 +55,8 @@ class Evidence:
 
     def week(self, moment: float) -> float:
         """When the week began, on Monday."""
-        # Past these years, the system's calendar may end.
-        day = datetime.fromtimestamp(min(max(moment, 10 * DAY), 2.0**34), self._zone).date()
+        seconds = min(max(moment, -_CALENDAR_SECONDS), _CALENDAR_SECONDS)
+        day = (_EPOCH + timedelta(seconds=seconds)).astimezone(self._zone).date()
         return datetime.combine(day - timedelta(day.weekday()), time(), self._zone).timestamp()
 
 

@@ -140,7 +140,7 @@ def close_week(insects: Table) -> None:
 
 def admit_overdue(insects: Table, sighted: Indices, margins: Floats, there: Mask) -> None:
     """The model finds a somewhat different set on each photo, and finished weeks keep theirs. So of the old
-    marks that it newly finds, as many count as outnumber, beyond chance, the catches `there` that it misses."""
+    marks that it newly finds, as many count as clearly outnumber the catches `there` that it misses."""
     passed_over = np.setdiff1d(np.flatnonzero(there), sighted)
     open_rows = np.flatnonzero((insects["overdue"] & ~insects["held"] & ~counted(insects))[sighted])
     surplus = int(len(open_rows) - len(passed_over) - np.sqrt(len(open_rows) + len(passed_over)) + 1)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...core.arrays import Boxes, Mask
 from ...core.boxes import area, centres, iou
-from .alignment import Landmarks
 from .contrast import LONG_SIDE, ContrastMap
 from .observation import Observation
+from .registration import Landmarks
 from .statements import MarkedInsect
 
 _REPLACED_IOU = 0.5  # a model's box that overlaps a user's so far gives way; raising it counts some twice

@@ -4,16 +4,16 @@ from collections.abc import Container, Iterable
 
 import numpy as np
 
-from .alignment import promise
 from .card_cache import CardCache, compare
 from .card_state import CardState
 from .comparison import Comparison
 from .evidence import Evidence
 from .hanging import hanging, is_parted
-from .identity import assume, is_certain, is_known, leaves_no_doubt, rank, recognise
 from .insects import counted, pair_in_place
 from .ledger import CardEntries, Entry, Ledger, Role
 from .photo import Photo
+from .recognition import assume, is_certain, is_known, leaves_no_doubt, rank, recognise
+from .registration import promise
 from .timeline import DAY, HOUR
 
 _SHORTLIST = 4  # of the other cards, so many are compared in full; raising it slows each new card

@@ -1,99 +1,116 @@
-"""Which card a photo shows."""
-
-from collections.abc import Iterator
+"""Whether a photo shows a given card."""
 
 import numpy as np
 
 from ...core.arrays import Floats
-from .card import CardMemory, Comparison, Shot
-from .registration import Fit, fit_near, fits_anywhere
-from .view import LONG_SIDE
+from ...core.boxes import centres, sides
+from .card_state import CardState
+from .comparison import KNOCK, Comparison
+from .photo import Photo
+from .registration import Fit, fits
 
-_SPARSE = 0.05  # of a picture; where boxes cover more, they meet by chance
+_FEW = 3  # insects, which are no pattern; raising it trusts print and dirt for longer
+_CERTAIN, _LIKELY, _POSSIBLE = 0.8, 0.5, 0.25  # shares of insects kept; raising them loses weathered cards
+_PATTERN = 5  # plain landmarks that are sure to fit; raising it assumes more cards to be the last one
 _PLAIN_CONTRAST = 90  # of a landmark that no change of light hides
+_ALIKE = 0.3  # by which a box's sides may differ after a knock; raising it mistakes lone insects
+_SPECKS = 8  # by which a card with no insect is known among others; raising it loses clean cards
+_FULL_CARD, _MOMENT_SECONDS = (
+    20,
+    3600.0,
+)  # so many insects do not land so soon, whatever print two cards share
 
 
-def recognise(cards: list[CardMemory], shot: Shot) -> Comparison | None:
-    """The card whose landmarks and insects the photo shows."""
-    best, best_rank = None, (0, 0)
-    for comparison in _fitted(cards, shot):
-        assert comparison.fit
-        # Dirt on the lens and print on the card outlast a change of card, so it is the insects that decide.
-        kept, share = comparison.kept()
-        if share >= 0.8 and kept >= 3:
+def recognise(card: CardState, photo: Photo) -> Comparison | None:
+    """The photo laid over the card, if it shows the card's landmarks and insects."""
+    best = None
+    for fit in fits(card.landmarks, photo.landmarks, card.warp):
+        comparison = Comparison(card, photo, fit.warp, fit)
+        if leaves_no_doubt(comparison):
             return comparison
-        is_same = share >= 0.5 or comparison.expected.sum() < 3 or (kept >= 3 and share >= 0.25)
-        rank = round(kept), len(comparison.fit.known)
-        # With no insect to go by, any card but the latest must be known by many specks.
-        is_known = kept > 0 or comparison.card is cards[0] or len(comparison.fit.known) >= 8
-        if (is_same or is_earlier_state(comparison)) and is_known and rank > best_rank:
-            best, best_rank = comparison, rank
+        if _is_same(comparison) and (best is None or rank(comparison) > rank(best)):
+            best = comparison
+    if best and best.fit:  # it may have followed a tree's shadows, as they swayed together
+        unmoved = Comparison(card, photo, card.warp, Fit(card.warp, best.fit.known[:0], best.fit.seen[:0]))
+        if unmoved.share(unmoved.detected) > best.share(best.detected):
+            return unmoved
     return best
 
 
-def _fitted(cards: list[CardMemory], shot: Shot) -> Iterator[Comparison]:
-    """The cheap fits of every card, and only then the dear ones."""
-    seen = shot.landmarks
-    near = [fit_near(card.landmarks, seen, card.matrix) for card in cards]
-    yield from (Comparison(card, shot, fit.matrix, fit) for card, fit in zip(cards, near, strict=True) if fit)
-    for card, fixed in zip(cards, near, strict=True):
-        # What stayed in place may be on the lens, with the card shifted behind it.
-        known = np.delete(np.arange(len(card.landmarks)), fixed.known if fixed else [])
-        rest = np.delete(np.arange(len(seen)), fixed.seen if fixed else [])
-        for fit in fits_anywhere(card.landmarks[known], seen[rest]):
-            yield Comparison(card, shot, fit.matrix, Fit(fit.matrix, known[fit.known], rest[fit.seen]))
+def is_certain(comparison: Comparison) -> bool:
+    # Dirt on the lens and print on the card outlast a change of card, so it is the insects that decide.
+    kept, share = comparison.kept
+    return share >= _CERTAIN and kept >= _FEW
 
 
-def assume(card: CardMemory, shot: Shot) -> Comparison | None:
+def leaves_no_doubt(comparison: Comparison) -> bool:
+    """Certain, or with so few insects that nothing turns on it."""
+    return is_certain(comparison) or not (comparison.strangers or comparison.lacking.any())
+
+
+def is_known(comparison: Comparison) -> bool:
+    """With no insect to go by, any card but the latest must be known by many specks."""
+    paired = rank(comparison)[1]
+    return comparison.kept[0] > 0 or paired >= max(_SPECKS, _LIKELY * len(comparison.card.landmarks.rows))
+
+
+def rank(comparison: Comparison) -> tuple[int, int]:
+    return round(comparison.kept[0]), len(comparison.fit.known) if comparison.fit else 0
+
+
+def assume(card: CardState, photo: Photo) -> Comparison | None:
     """With no fit: the trap's latest card, unless the photo speaks against that."""
-    comparison = Comparison(card, shot, card.matrix, None)
-    expected, is_sparse = int(comparison.expected.sum()), shot.coverage < _SPARSE
-    if is_washed_out(comparison) or (expected >= 4 and comparison.is_hazy and is_sparse):
+    comparison = Comparison(card, photo, card.warp)
+    expected = int(comparison.expected.sum())
+    if comparison.is_washed_out or (expected > _FEW and comparison.is_hazy and photo.is_sparse):
         return comparison
-    if expected and is_sparse and comparison.share(comparison.detected) >= 0.6:
+    in_place = comparison.share(comparison.detected) if expected and photo.is_sparse else 0
+    if in_place > _LIKELY or (in_place >= _POSSIBLE and len(comparison.found) > _FEW):
         return comparison
-    may_be_earlier = shot.time < card.facts.first_time or shot.doubtful or card.facts.doubtful
-    if may_be_earlier and not len(shot.boxes) and not _has_pattern(shot.landmarks):
+    if (photo.unsure or card.unsure) and not len(photo.boxes) and not _has_pattern(photo.landmarks.rows):
         return comparison  # the card while it was still clean
-    if _has_pattern(card.landmarks):
+    if _has_pattern(card.landmarks.rows):
         return None
-    if comparison.kept()[1] >= 0.5:
+    if comparison.kept[1] >= _LIKELY and not _is_sudden(comparison):
         return comparison
-    return _follow_lone_insect(comparison) if expected == 1 and len(shot.boxes) else None
+    return _follow_knock(comparison) if 0 < expected < _PATTERN else None
+
+
+def _is_same(comparison: Comparison) -> bool:
+    kept, share = comparison.kept
+    if comparison.expected.sum() < _FEW:
+        return not _is_sudden(comparison)
+    # Two crowded cards with the same print share half of their marks, but few boxes and few landmarks.
+    found, card, photo = len(comparison.found), comparison.card, comparison.photo
+    paired = rank(comparison)[1] / min(len(card.landmarks.rows), len(photo.landmarks.rows))
+    return (
+        share >= _CERTAIN
+        or (share >= _LIKELY and paired >= _LIKELY)
+        or (share >= _POSSIBLE and kept >= _FEW and found >= comparison.strangers)
+        or found >= max(_PATTERN, _CERTAIN * len(comparison.boxes))
+        or comparison.is_earlier_state
+    )
+
+
+def _is_sudden(comparison: Comparison) -> bool:
+    photo, card = comparison.photo, comparison.card
+    is_soon = not (photo.unsure or card.unsure) and photo.time - card.photos[-1].time < _MOMENT_SECONDS
+    is_unlike = rank(comparison)[1] < _LIKELY * len(photo.landmarks.rows)
+    return is_soon and is_unlike and comparison.strangers > _FULL_CARD
 
 
 def _has_pattern(landmarks: Floats) -> bool:
-    """Whether another photo of the card would be sure to fit."""
-    return int((landmarks[:, 3] > _PLAIN_CONTRAST).sum()) >= 5
+    return int((landmarks[:, 3] > _PLAIN_CONTRAST).sum()) >= _PATTERN
 
 
-def _follow_lone_insect(comparison: Comparison) -> Comparison | None:
-    """One insect is no pattern. If there is one like it near by, a knock has moved it."""
-    card, spot = comparison.card, comparison.card.spots["box"][comparison.expected][0]
-    steps = (spot - comparison.boxes).reshape(-1, 2, 2)
-    nearest = steps[np.abs(steps).max(axis=(1, 2)).argmin()]
-    is_alike = np.abs(nearest[1] - nearest[0]).max() < 0.3 * (spot[2:] - spot[:2]).max()
-    if not is_alike or np.abs(nearest).max() > LONG_SIDE / 8:
-        return None
-    x, y = nearest.mean(axis=0)
-    return Comparison(card, comparison.shot, np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ card.matrix, None)
-
-
-def is_washed_out(comparison: Comparison) -> bool:
-    """Nothing is found, and the card's colour has gone."""
-    shot = comparison.shot
-    return not len(shot.boxes) and shot.view.colourfulness < 0.6 * comparison.card.facts.colourfulness - 0.05
-
-
-def is_earlier_state(comparison: Comparison) -> bool:
-    """Where times are unsure: the photo shows some of the card's insects, and none that it lacks."""
-    shot, facts = comparison.shot, comparison.card.facts
-    if not (shot.doubtful or facts.doubtful or shot.time < facts.last_time):
-        return False
-    lacking = int((comparison.expected & ~comparison.shown).sum())
-    strangers = len(shot.boxes) - len(comparison.found)
-    return (
-        lacking > 2 * strangers
-        and len(comparison.found) >= strangers
-        and comparison.share(comparison.shown) < 0.9
-    )
+def _follow_knock(comparison: Comparison) -> Comparison | None:
+    """A few insects are no pattern. If one short shift lays them all on their likes, it was a knock."""
+    card, photo = comparison.card, comparison.photo
+    known = card.insects["box"][comparison.expected][0]
+    steps = centres(known) - centres(comparison.boxes)
+    steps = steps[abs(sides(comparison.boxes) - sides(known)).max(axis=1) < _ALIKE * sides(known).max()]
+    for step in sorted(steps[abs(steps).max(axis=1) < KNOCK].tolist(), key=lambda step: np.hypot(*step)):
+        shifted = Comparison(card, photo, card.warp.shifted(*step))
+        if shifted.expected.any() and shifted.share(shifted.detected) >= _CERTAIN:
+            return shifted
+    return None

@@ -1,170 +1,147 @@
-"""Laying one photo of a card over another, by the pattern of their landmarks.
-
-Insects look alike, so their positions are matched. A fit stands only if chance would hardly give it.
-"""
+"""Registering a photo to a card by their landmarks. A fit stands only if chance would hardly give it."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
 
-import cv2
 import numpy as np
 
-from ...core.arrays import Boxes, Floats, Indices
-from ...core.boxes import centres, match, sides
-from ..tables import Points
-from .view import LONG_SIDE
+from ...core.arrays import Floats, Indices
+from ..assignment import pairs_within
+from .constellations import Constellations, complex_points
+from .contrast import LONG_SIDE
+from .homography import Warp
 
-_RADII = (3.0, 8.0, 16.0)  # the wider ones are for blur, and for insects that have all crept a little
-_CHANCE = 0.01
-_CROWDING = 2.0  # landmarks gather in parts of a card, where they meet by chance more often
-_ANCHORS = 24
-_ZOOM = 1.6
-_SIZE_RATIO = 1.6
-_BETTER = 0.7  # a freer map must bring the error down to this share
-_STEADY = 0.3  # pixels; a smaller movement is noise
+_RADIUS = 3.0  # pixels between a landmark's two images; raising it lets more meet by chance
+_WIDER_RADII = (8.0, 18.0)  # for blur, creeping insects and a fit that is still growing
+_WHOLE_OF_REACH = 0.97  # of the landmarks near a partner, at which a fit is grown; raising it is slower
+_SIZE_RATIO = 1.8  # between a landmark's two images; raising it admits wrong pairs
+_CHANCE = 0.01  # raising it takes other cards for this one
+_CROWDING = 2.0  # landmarks gather, and so meet by chance more often; raising it loses sparse cards
+_SEARCHES = (
+    10_000  # that a partial fit must stand out among, in a folder of cards; raising it loses sparse ones
+)
+_WHOLE = 0.75  # of the landmarks; raising it loses cards with a handful of insects
+_ANCHORS = 300  # raising it slows a search by its square; lowering it loses close-ups of crowded cards
+_OUTLINE_ANCHORS = 130  # raising it slows ruling out each card, by its square
+_VOTES, _LANDMARKS_A_VOTE = (
+    5,
+    12,
+)  # that a guess needs, at most; raising them loses steep views, and saves time
+_VOTES_IN_PLACE = 20  # that an unmoved camera is worth; raising it shortlists cards for their print
+_GUESSES = 3  # the print, the table and the card may each give one; raising it slows each new card
+_ROUNDS = 8  # of growing a fit; raising it slows each new card
+_STEADY = 0.3  # pixels of movement that are noise; raising it leaves photos that far out of register
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    rows: Floats
+    """x, y, size and contrast."""
+
+    @cached_property
+    def constellations(self) -> Constellations:
+        return Constellations(self.rows, _ANCHORS)
+
+    @cached_property
+    def outline(self) -> Constellations:
+        """Of its largest landmarks only, which is enough to tell most other cards from it."""
+        return Constellations(self.rows, _OUTLINE_ANCHORS)
 
 
 @dataclass(frozen=True)
 class Fit:
-    matrix: Floats
-    """3 x 3, from the photo to the card."""
+    warp: Warp
     known: Indices
     seen: Indices
     """The landmarks that it pairs."""
 
 
-def move_points(matrix: Floats, points: Floats) -> Floats:
-    moved = points[:, :2] @ matrix[:, :2].T + matrix[:, 2]
-    return moved[:, :2] / moved[:, 2:]  # type: ignore[no-any-return,unused-ignore]
+def fits(known: Landmarks, seen: Landmarks, last: Warp) -> Iterator[Fit]:
+    """First as if the camera had hardly moved since the `last` photo, and then from any side."""
+    card, photo, taken = known.rows, seen.rows, np.zeros(len(seen.rows), bool)
+    for radius in (_RADIUS, *_WIDER_RADII):
+        first, second = _pairs(card, photo, last, radius)
+        if _is_beyond_chance(card, photo, last, len(first), radius, tries=3):
+            fit = _grown(card, photo, last, first, second)
+            taken[fit.seen] = True
+            yield fit
+            break
+    # What stayed in place may be on the lens, with the card shifted behind it.
+    guesses = takewhile(
+        lambda guess: guess.votes >= _least_votes(known, seen),
+        known.constellations.guesses(seen.constellations),
+    )
+    for guess in islice((guess for guess in guesses if taken[guess.seen].mean() < 0.7), _GUESSES):
+        fit = _grown(card, photo, Warp(guess.homography), guess.known, guess.seen)
+        is_whole = len(fit.known) >= _WHOLE * min(len(card), len(photo))
+        tries = len(card) * len(photo) * (1 if is_whole else _SEARCHES)
+        if _is_beyond_chance(card, photo, fit.warp, len(fit.known) - fit.warp.pairs_needed, _RADIUS, tries):
+            taken[fit.seen] = True
+            yield fit
 
 
-def move_boxes(matrix: Floats, boxes: Boxes) -> Boxes:
-    """A box keeps its area, and its sides swap as the picture turns."""
-    middle, stretch = move_points(matrix, centres(boxes)), (matrix[:2, :2] / matrix[2, 2]) ** 2
-    half = np.sqrt(sides(boxes) ** 2 @ stretch.T) / 2
-    return np.concatenate([middle - half, middle + half], axis=1)
+def promise(known: Landmarks, seen: Landmarks, last: Warp) -> float:
+    """Quickly, how likely a fit is, for choosing among many cards. Below 1, there is hardly one."""
+    in_place = len(_pairs(known.rows, seen.rows, last, _RADIUS)[0]) / max(
+        min(len(known.rows), len(seen.rows)), 1
+    )
+    guess = next(known.outline.guesses(seen.outline), None)
+    return max(guess.votes if guess else 0, _VOTES_IN_PLACE * in_place) / _least_votes(known, seen)
 
 
-def fit_near(known: Floats, seen: Floats, guess: Floats) -> Fit | None:
-    """The fit if the camera has hardly moved from `guess`."""
-    for radius in _RADII:
-        pairs, _ = _pairs(known, seen, guess, radius)
-        if _beyond_chance(len(pairs), len(known), len(seen), radius, len(_RADII)):
-            return _refined(known, seen, guess, radius)
-    return None
+def _least_votes(known: Landmarks, seen: Landmarks) -> int:
+    """Among many landmarks, a few agree by chance."""
+    return min(1 + min(len(known.rows), len(seen.rows)) // _LANDMARKS_A_VOTE, _VOTES)
 
 
-def fits_anywhere(known: Floats, seen: Floats) -> Iterator[Fit]:
-    """The fits that any shift, turn and moderate zoom give, the likeliest first."""
-    if min(len(known), len(seen)) < 2:
-        return
-    # The photo with fewer landmarks is the earlier one, and most of its landmarks are on the other.
-    backwards = len(known) < len(seen)
-    few, many = (known, seen) if backwards else (seen, known)
-    for anchors, (turns, shifts) in ((1, _shifts(few, many)), (2, _turns(few, many))):
-        hits = _hits(few, many, turns, shifts)
-        for best in np.argsort(-hits, kind="stable")[:2]:
-            if not _beyond_chance(hits[best] - anchors, min(len(few), _ANCHORS) - anchors, len(many), 5, 1):
+def _pairs(known: Floats, seen: Floats, warp: Warp, radius: float) -> tuple[Indices, Indices]:
+    """Landmarks of like size that are each other's nearest. The radius is in the coarser of the two views."""
+    zoom, moved, targets = warp.zoom(seen), complex_points(warp.to_card(seen)), complex_points(known)
+    second, first = pairs_within(moved, radius * np.clip(zoom, 1, 3), targets)
+    ratio = (seen[second, 2] * zoom[second] + 2) / (known[first, 2] + 2)
+    alike = np.flatnonzero((ratio < _SIZE_RATIO) & (ratio > 1 / _SIZE_RATIO))
+    order = alike[np.argsort(abs(moved[second[alike]] - targets[first[alike]]), kind="stable")]
+    nearest = [np.unique(side[order], return_index=True)[1] for side in (first, second)]
+    mutual = order[np.intersect1d(nearest[0], nearest[1], assume_unique=True)]
+    return first[mutual], second[mutual]
+
+
+def _grown(known: Floats, seen: Floats, guess: Warp, first: Indices, second: Indices) -> Fit:
+    """Fits the pairs and pairs again, while that takes in more landmarks."""
+    best, warp, radius = Fit(guess, first[:0], second[:0]), guess, _WIDER_RADII[0]
+    for _ in range(_ROUNDS):
+        if not len(first):
+            break
+        warp = warp.refitted(seen[second, :2].astype(float), known[first, :2].astype(float))
+        if abs(warp.to_card(seen) - guess.to_card(seen)).max() < _STEADY:
+            warp = guess
+        fit, before = Fit(warp, *_pairs(known, seen, warp, _RADIUS)), len(best.known)
+        if len(fit.known) >= before:
+            best = fit
+        first, second = _pairs(known, seen, warp, radius)
+        if len(fit.known) <= before or len(fit.known) >= _WHOLE_OF_REACH * len(first):
+            # Far from the few landmarks that hold it so far, a fit may be well out.
+            if radius == _WIDER_RADII[1] or 2 * len(fit.known) >= min(len(known), len(seen)):
                 break
-            turn, shift = turns[best], shifts[best]
-            guess = np.array(
-                [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
-            )
-            fit = _refined(known, seen, np.linalg.inv(guess) if backwards else guess, _RADII[1])
-            close, _ = _pairs(known, seen, fit.matrix, _RADII[0])
-            if _beyond_chance(len(close) - anchors, len(few) - anchors, len(many), _RADII[0], len(hits)):
-                yield fit
-                break
-
-
-def _complex(landmarks: Floats) -> Points:
-    points: Points = landmarks[:, 0].astype(float) + 1j * landmarks[:, 1]
-    return points
-
-
-def _alike(few: Floats, many: Floats) -> Floats:
-    """For each anchor, which of the many are of about its size."""
-    ratio = (few[:_ANCHORS, 2, None] + 1) / (many[:, 2] + 1)
-    alike: Floats = (ratio < _SIZE_RATIO) & (ratio > 1 / _SIZE_RATIO)
-    return alike
-
-
-def _shifts(few: Floats, many: Floats) -> tuple[Points, Points]:
-    """The shift that takes each anchor to each landmark like it."""
-    anchor, partner = np.nonzero(_alike(few, many))
-    return np.ones(len(anchor), complex), _complex(many)[partner] - _complex(few)[anchor]
-
-
-def _turns(few: Floats, many: Floats) -> tuple[Points, Points]:
-    """The turn, zoom and shift that take a pair of anchors to each pair of landmarks like them."""
-    alike, here, there = _alike(few, many), _complex(few), _complex(many)
-    turns, shifts = [], []
-    for first in range(len(alike) - 1):
-        span = here[first + 1] - here[first]
-        starts, ends = there[alike[first]][:100], there[alike[first + 1]][:100]
-        turn = (ends - starts[:, None]) / (span or 1e-9)
-        start, end = np.nonzero((abs(turn) < _ZOOM) & (abs(turn) > 1 / _ZOOM))
-        turns.append(turn[start, end])
-        shifts.append(starts[start] - turns[-1] * here[first])
-    return np.concatenate(turns), np.concatenate(shifts)
-
-
-def _hits(few: Floats, many: Floats, turns: Points, shifts: Points) -> Indices:
-    """How many anchors each guess lays on a landmark."""
-    side = 3 * LONG_SIDE // 2  # at half size, with a margin as wide as a view
-    targets = np.zeros((side, side), np.uint8)
-    for x, y in np.round((many[:, :2] + LONG_SIDE) / 2 - 0.5).astype(int).tolist():
-        cv2.circle(targets, (x, y), 2, (1,), -1)
-    hits = np.zeros(len(turns), int)
-    turns, shifts = turns / 2, (shifts + LONG_SIDE * (1 + 1j)) / 2
-    for anchor in _complex(few[:_ANCHORS]):
-        landed = turns * anchor + shifts
-        hits += targets.take(landed.imag.astype(int) * side + landed.real.astype(int), mode="clip")
-    return hits
-
-
-def _pairs(known: Floats, seen: Floats, matrix: Floats, radius: float) -> tuple[Indices, Indices]:
-    def squares(points: Floats) -> Boxes:
-        return np.concatenate([points - radius / 2, points + radius / 2], axis=1)
-
-    return match(squares(known[:, :2]), squares(move_points(matrix, seen)), 1e-6)
-
-
-def _refined(known: Floats, seen: Floats, guess: Floats, radius: float) -> Fit:
-    matrix = guess
-    for reach in (radius, 1.5 * _RADII[1], _RADII[0] + 1):
-        first, second = _pairs(known, seen, matrix, reach)
-        if len(first):
-            matrix = _best_map(known[first, :2], seen[second, :2], matrix)
-    if np.abs(move_points(matrix, seen) - move_points(guess, seen)).max() < _STEADY:
-        matrix = guess
-    return Fit(matrix, *_pairs(known, seen, matrix, _RADII[0]))
-
-
-def _best_map(targets: Floats, points: Floats, matrix: Floats) -> Floats:
-    """As free a map as the pairs can support: a shift, then a turn and zoom, then a tilt."""
-
-    def error(candidate: Floats) -> float:
-        return float(np.median(np.linalg.norm(targets - move_points(candidate, points), axis=1)))
-
-    x, y = np.median(targets - move_points(matrix, points), axis=0)
-    best: Floats = np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ matrix
-    spread = np.ptp(points, axis=0)
-    if len(points) >= 4 and spread.max() > LONG_SIDE / 5:
-        similar, _ = cv2.estimateAffinePartial2D(points, targets, ransacReprojThreshold=1.5)
-        if similar is not None and error(turned := np.vstack([similar, (0, 0, 1)])) < _BETTER * error(best):
-            best = turned
-    if len(points) >= 10 and spread.min() > LONG_SIDE / 4 and error(best) > _STEADY:
-        tilted, _ = cv2.findHomography(points, targets, cv2.RANSAC, 1.5)
-        if tilted is not None and error(tilted) < _BETTER**2 * error(best):
-            best = tilted
+            radius = _WIDER_RADII[1]
+            first, second = _pairs(known, seen, warp, radius)
     return best
 
 
-def _beyond_chance(paired: int, first: int, second: int, radius: float, tries: int) -> bool:
-    """Whether so many pairs are unlikely among points strewn at random, in any of so many tries."""
-    expected = _CROWDING * first * second * (2 * radius) ** 2 / (0.75 * LONG_SIDE**2)
+def _is_beyond_chance(
+    known: Floats, seen: Floats, warp: Warp, paired: int, radius: float, tries: int
+) -> bool:
+    """Whether so many pairs are unlikely among unrelated points as crowded as these, in so many tries."""
+    strewn = _CROWDING * len(known) * len(seen) * math.pi * radius**2 / (0.75 * LONG_SIDE**2)
+    if paired <= strewn:
+        return False
+    astray = [
+        len(_pairs(known, seen, warp.shifted(step * radius, 5 * radius), radius)[0]) for step in (-4, 4)
+    ]
+    expected = max(strewn, (sum(astray) - 1) / 2)
     if paired <= expected:
         return False
     log_tail = paired * math.log(expected) - expected - math.lgamma(paired + 1)

@@ -20,6 +20,7 @@ _ERA_GAP = 120 * DAY  # raising it believes more wrong dates; lowering it moves 
 _FIRST_CAMERAS = 949_363_200.0  # February 2000; cameras with no clock start before it
 _FACTORY_GAP = 300 * DAY  # from other photos, for an era that begins at New Year to be a clock's default
 _STRAYS = 2  # an era of no more photos never moves a larger one; raising it lets a long wrong one win
+_STRAY_GAP = 14 * DAY  # raising it believes more wrong dates; lowering it doubts a photo after a storm
 _HOLES = 2  # the longest gaps among sound photos that are tried; each costs a comparison
 _LOT_SECONDS = HOUR  # photos that arrive within it came together, in no telling order
 
@@ -40,8 +41,11 @@ def settle_times(photos: Table, stated: Mapping[int, float], compare: Compare) -
     clocked = np.flatnonzero(~photos["doubtful"] | is_stated)
     clocked = clocked[np.argsort(times[clocked], kind="stable")]
     eras = np.split(clocked, np.flatnonzero(np.diff(times[clocked]) > _ERA_GAP) + 1)
-    if len(eras) < 2:
+    strays = [stray for era in eras for stray in _out_of_order(era, times, photos["id"], compare)]
+    strays = [stray for stray in strays if not is_stated[stray].any()]
+    if len(eras) + len(strays) < 2:
         return times
+    eras = [era[~np.isin(era, np.concatenate([clocked[:0], *strays]))] for era in eras]
     received = photos["received"]
 
     def is_prompt(era: Indices) -> bool:
@@ -51,10 +55,10 @@ def settle_times(photos: Table, stated: Mapping[int, float], compare: Compare) -
         start = times[era[0]]
         if not _FIRST_CAMERAS < start < received[era[0]] + CLOCK_SLACK:
             return False
-        apart = min(
-            abs(times[other[[0, -1]], None] - times[era[[0, -1]]]).min() for other in eras if other is not era
-        )
-        return is_prompt(era) or apart < _FACTORY_GAP or not _is_new_year(start)
+        if is_prompt(era) or not _is_new_year(start):
+            return True
+        others = times[np.setdiff1d(clocked, era)]
+        return bool(((others > start - _FACTORY_GAP) & (others < times[era[-1]] + _FACTORY_GAP)).any())
 
     credit = [(is_stated[era].any(), is_possible(era), len(era) > _STRAYS, times[era[0]]) for era in eras]
     best, *others = sorted(range(len(eras)), key=credit.__getitem__, reverse=True)
@@ -69,7 +73,19 @@ def settle_times(photos: Table, stated: Mapping[int, float], compare: Compare) -
         steps, sound_before = np.diff(times[era]), np.searchsorted(np.sort(mover.sound), era)
         for stretch in np.split(era, np.flatnonzero((steps < 0) | (np.diff(sound_before) > 0)) + 1):
             mover.move(stretch)
+    for stray in strays:
+        mover.move(stray)
     return times
+
+
+def _out_of_order(era: Indices, times: Floats, ids: Indices, compare: Compare) -> Iterator[Indices]:
+    """A photo or two, weeks before or after the rest of their era, between which the card would shrink."""
+    gaps = np.flatnonzero(np.diff(times[era]) > _STRAY_GAP) + 1
+    pieces = np.split(era, gaps)
+    for stray, rest, gap in [(0, 1, 0), (-1, -2, -1)] if len(gaps) else []:
+        is_stray = len(pieces[stray]) <= _STRAYS < len(pieces[rest])
+        if is_stray and compare(*ids[era[gaps[gap] - 1 : gaps[gap] + 1]].tolist()) == Growth.LESS:
+            yield pieces[stray]
 
 
 class _Mover:

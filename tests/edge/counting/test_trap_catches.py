@@ -216,6 +216,73 @@ def test_photos_of_several_traps_may_take_turns():
     assert (len(trap.catches), trap.hours.count(-1), len(trap.cards)) == (55, 25, 5)
 
 
+def pose(tilt, turn, zoom):
+    """Of a phone, in degrees, about the middle of the card."""
+    centred, rotation = camera(-400, -300), cv2.Rodrigues(np.radians([tilt, 0.0, 0]))[0]
+    rotation[:, 2] = 0, 0, 640
+    lens = cv2.Rodrigues(np.radians([0.0, 0, turn]))[0] @ np.diag([zoom, zoom, 1 / 640])
+    return np.linalg.inv(centred) @ lens @ rotation @ centred
+
+
+@pytest.mark.parametrize("view", [(30, 0, 0.8), (-30, 115, 0.5), (30, 250, 2)])
+def test_a_card_is_known_under_tilt_turn_and_zoom(view):
+    trap = Trap([photo(0, insects(70)), photo(24, insects(80), view=pose(*view)), photo(48, insects(80))])
+    assert (len(trap.cards), len(trap.catches), trap.hours.count(-1)) == (1, 80, 70)
+
+
+def test_a_card_that_bows_is_counted_once():
+    def bowed(pixels, stuck):
+        waves = np.sin(np.pi * stuck[:, 1::-1] / (600, 800)) * (1, 0.6)
+        return stuck + np.pad(pixels * waves, ((0, 0), (0, 1)))
+
+    trap = Trap(photo(n, bowed(pixels, insects(60 + n))) for n, pixels in enumerate([0, 20, -20, 12, -6]))
+    assert (trap.hours, len(trap.keys_ever)) == ([-1] * 60 + [1, 2, 3, 4], 64)
+
+
+def test_fog_that_builds_slowly_neither_adds_nor_takes():
+    def misted(share):
+        return lambda image: cv2.convertScaleAbs(
+            cv2.GaussianBlur(image, (0, 0), 0.3 + 4 * share), None, 1 - 0.8 * share, 164 * share
+        )
+
+    stuck, random = insects(40), np.random.default_rng(0)
+    trap = Trap([photo(0, stuck, stuck[:30])])
+    for hour in range(1, 11):  # the model loses insects, and takes specks and bare places for them
+        found = [
+            *stuck[: 32 - 3 * hour],
+            *stuck[30:][: 2 * hour - 2],
+            *np.add(insects(hour - 1, hour), (20, 20, 0)),
+        ]
+        trap.add(photo(hour, stuck, found, edit=misted(hour / 10), score=random.uniform(0.3, 0.6)))
+        assert set(trap.hours) == {-1}
+    trap.add(*(photo(hour, insects(41), [*stuck[:30], insects(41)[-1]]) for hour in (11, 12)))
+    assert (trap.hours, len(trap.cards), trap.problems[-3]) == ([-1] * 30 + [11], 1, "fogged")
+
+
+def test_moving_shadows_never_count_and_an_insect_among_them_does():
+    def shade(image):
+        for x, y, radius in np.round([*leaves, *tips]).astype(int).tolist():
+            image[y - radius : y + radius, x - radius : x + radius] //= 2
+        return image
+
+    trap = Trap([photo(0, insects(20))])
+    for hour in range(1, 7):
+        leaves, tips = np.split(insects(26, seed=5) * (1, 1, 2.5) + (9 * hour, 0, 0), [20])
+        trap.add(photo(hour, insects(21), [*insects(21), *tips], edit=shade))
+    assert (trap.hours, len(trap.keys_ever)) == ([-1] * 20 + [1], 21)
+
+
+@pytest.mark.parametrize(
+    "worse",
+    [{"size": (400, 300)}, {"edit": lambda image: cv2.merge([image[..., 1]] * 3)}],
+    ids=["small", "grey"],
+)
+def test_a_worse_photo_is_no_evidence_against_a_better_one(worse):
+    stuck = insects(21)
+    later = [photo(hour, stuck, stuck[4:], score=0.4, **worse) for hour in [*range(1, 5), *range(80, 84)]]
+    assert Trap([photo(0, stuck[:20], score=0.4), *later]).hours == [-1] * 20 + [1]
+
+
 def random_season(random):
     """Two cards, with knocks, light and misses. Returns the photos, and when each insect came."""
     photos, hours = [], []

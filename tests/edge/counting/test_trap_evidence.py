@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from pestwatch.edge.counting.trap import (
     PhotoTime,
     SameCard,
     count_trap,
+    inherit,
     series_of,
 )
 
@@ -172,6 +174,31 @@ def test_any_number_of_cards_may_share_a_folder():
     for week in range(2):
         trap.add(*(photo(week * WEEK + card / 60, insects(15 + 3 * week, card)) for card in range(70)))
     assert (len(trap.cards), len(trap.catches), trap.hours.count(-1)) == (70, 70 * 18, 70 * 15)
+
+
+@pytest.mark.parametrize("hour", [18, WEEK])
+def test_a_card_of_version_1_goes_on_under_a_keener_model(hour):
+    """Version 1 saw 16, 20 and 24 of these insects at hours 0, 6 and 12, and missed the small ones."""
+    with ZipFile(Path(__file__).parents[2] / "stored/trap-memory-1.zip") as memory:
+        card, start = inherit(memory.read("card1"), memory.read("marks1"))
+    trap = Trap([start])
+    old = trap.conclusions.catches
+    assert card == 1 and [catch.inherited for catch in old] == list(range(2, 20))
+    assert [catch.time / 3600 for catch in old if not catch.undated] == [6] * 4 + [12] * 4
+    for later in range(4):
+        seen = photo(0, insects(26), view=camera(25, -12, 2), model="keener")
+        trap.add(replace(seen, time=(hour + later) * 3600.0, received=seen.time))
+    new = [catch for catch in trap.catches.values() if catch not in old]
+    assert (len(trap.cards), len(trap.catches), len(new)) == (1, 26, 8)
+    assert [(catch.since, catch.time) for catch in new if not catch.undated] == [(12 * 3600, hour * 3600)] * 2
+
+
+def test_another_model_withdraws_nothing_and_dates_no_old_insect_anew():
+    stuck = insects(30)
+    trap = Trap(photo(hour, stuck, stuck[:20], model="old") for hour in range(2))
+    for hour in range(2, 6):
+        trap.add(photo(hour, stuck, stuck[4:] * (1, 1, 1.5), model="new"))
+    assert trap.hours == [-1] * 30
 
 
 def test_an_observation_of_a_later_version_is_refused():

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from stations import scatter
 from traps import DAY, WEEK, Trap, at, camera, hour_of, insects, photo
 
 from pestwatch.edge.counting.trap import CardChange, PhotoTime
@@ -67,6 +68,15 @@ def test_each_card_of_a_round_replaces_one_of_the_round_before():
     ]
 
 
+def test_crowded_cards_whose_insects_lie_in_rows_are_told_apart():
+    def in_rows(count, seed):
+        return np.column_stack([np.multiply(scatter(count, seed), 2.5), [10] * count])
+
+    counts = [30, 35, 14, 42, 60]
+    trap = Trap(photo(week * WEEK, in_rows(count, week)) for week, count in enumerate(counts))
+    assert list(intervals(trap).values()) == counts[1:]
+
+
 def test_a_new_trap_replaces_no_card_of_another_that_is_watched():
     north = [photo(hour, insects(9), series="north") for hour in (0, 24)]
     assert not dated(Trap([*north, photo(48, insects(20, 1), series="south")]))
@@ -105,10 +115,12 @@ def test_the_old_card_may_be_photographed_just_after_the_change():
         {"hour": hour_of(2036, 2, 7)},
         {"hour": hour_of(1970, 1, 1)},
         {"hour": -YEAR},
+        {"hour": -30 * DAY},
+        {"hour": 30 * DAY},
         {"hour": 20 * WEEK, "doubtful": True},
         {"hour": 3 * WEEK, "received": at(100)},
     ],
-    ids=["2036", "1970", "last year", "a copy", "not yet"],
+    ids=["2036", "1970", "last year", "last month", "next month", "a copy", "not yet"],
 )
 def test_one_absurd_time_is_overruled(claim, as_a_folder):
     photos = growing()
