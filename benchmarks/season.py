@@ -19,10 +19,19 @@ from ..cli.options import model_option, scale_option
 from ..edge.capture.frame import Picture
 from ..edge.core.arrays import Boxes, Floats, Indices
 from ..edge.core.boxes import centres
-from ..edge.counting.trap import SCORE_FLOOR, Catch, MemoryArchive, Observation, TrapCounter, count_trap
+from ..edge.counting.trap import (
+    SCORE_FLOOR,
+    Catch,
+    CatchKey,
+    MemoryArchive,
+    Observation,
+    TrapCounter,
+    count_trap,
+)
 from ..edge.detect.detector import Detector
 from .seasons import CONDITIONS, HOUR, START, CardSeason, Condition, View
 
+_START = START.timestamp()
 _DAY = 24 * HOUR
 _ALERT = 5  # false catches a day
 _SLACK = 12 * HOUR  # by which an insect's arrival may miss its catch's interval
@@ -71,10 +80,11 @@ def make_season(
         condition.photos or count,
         detector.for_cards(SCORE_FLOOR),
     )
-    thresholds, observations, truths, on_last = detector.selection.thresholds, [], {}, 0
+    thresholds, observations, on_last = detector.selection.thresholds, [], 0
+    truths: dict[int, Truth] = {}
     for number, path in enumerate(paths):
         card = CardSeason(path, condition, count, random)
-        times = START + (number * count + np.arange(count)) * condition.hours * HOUR
+        times = _START + (number * count + np.arange(count)) * condition.hours * HOUR
         for index, photo in enumerate(card.photos()):
             image = np.asarray(cv2.imdecode(cv2.imencode(".jpg", photo)[1], cv2.IMREAD_COLOR))
             if (found := for_cards(image)).problem:
@@ -84,10 +94,10 @@ def make_season(
                 taken, card.views[index], card.size, card.boxes, arrivals, index in card.spoiled
             )
             seen = Observation.of(Picture.of(image), found, detector.classes, thresholds, time=taken, id=id)
-            observations.append(replace(seen, received=START + 200 * _DAY))
+            observations.append(replace(seen, received=_START + 200 * _DAY))
         on_last += int((found.score >= np.array(thresholds)[found.class_id]).sum())
     if condition.wrong_times:
-        observations = list(_with_wrong_times(observations, truths))
+        observations = list(_with_wrong_times(observations))
     order: Indices = (
         random.permutation(len(observations)) if condition.shuffled else np.arange(len(observations))
     )
@@ -97,7 +107,7 @@ def make_season(
     )
 
 
-def _with_wrong_times(observations: list[Observation], truths: dict[int, Truth]) -> Iterator[Observation]:
+def _with_wrong_times(observations: list[Observation]) -> Iterator[Observation]:
     """A photo dated ten years on, a copy with only its file's time, and a clock that resets for good."""
     reset = observations[2 * len(observations) // 3]
     for index, seen in enumerate(observations):
@@ -109,7 +119,8 @@ def _with_wrong_times(observations: list[Observation], truths: dict[int, Truth])
 
 def score_season(season: Season) -> Score:
     """Photos are added one by one, with restarts, and must end as a clean replay does."""
-    archive, catches, false_alerts = MemoryArchive(), {}, 0
+    archive, false_alerts = MemoryArchive(), 0
+    catches: dict[CatchKey, Catch] = {}
     is_in_order = all(np.diff([truth.time for truth in season.truths.values()]) >= 0)
     for index, seen in enumerate(season.observations):
         if index % _RESTART_EVERY == 0:
@@ -159,7 +170,7 @@ def replay_seconds(season: Season, photos: int) -> float:
     """Of the processor, for a camera that dwells ten minutes on each photo of the season."""
     rows = np.arange(photos) * len(season.observations) // photos
     slow = [
-        replace(season.observations[row], id=n, time=START + 600 * n) for n, row in enumerate(rows.tolist())
+        replace(season.observations[row], id=n, time=_START + 600 * n) for n, row in enumerate(rows.tolist())
     ]
     packed = [seen.to_bytes() for seen in slow]
     start = time.process_time()

@@ -14,7 +14,7 @@ from ..edge.capture.photo import read_photo
 from ..edge.core.arrays import Boxes, Floats, Image, Indices
 from ..edge.core.boxes import overlapping_pairs, xywh_to_xyxy
 
-START = datetime(2026, 6, 4, 6, tzinfo=timezone.utc).timestamp()
+START = datetime(2026, 6, 4, 6, tzinfo=timezone.utc)
 """A Thursday, so that a week ends while a card hangs."""
 HOUR = 3600.0
 
@@ -147,7 +147,7 @@ class CardSeason:
         for index in range(count):
             if random.random() < 1 / 6:
                 angle, shift = random.uniform(-1.5, 1.5), random.uniform(-0.022, 0.022, 2) * size
-            turn = cv2.getRotationMatrix2D((size / 2).tolist(), angle, _ZOOM)
+            turn: Floats = cv2.getRotationMatrix2D((size / 2).tolist(), angle, _ZOOM)
             turn[:, 2] += shift + random.normal(0, 1.5, 2)
             bows = self._condition.bows and 0 < index < count - 1
             yield View(np.vstack([turn, (0, 0, 1)]), random.uniform(-_BOW, _BOW) * bows)

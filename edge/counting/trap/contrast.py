@@ -63,8 +63,8 @@ def find_landmarks(contrast: Image, boxes: Boxes) -> Floats:
     x, y = np.clip(centres(boxes).astype(int), 0, np.subtract(contrast.shape[::-1], 1)).T
     on_grid = (labels[y, x] > 0) & ~compact[labels[y, x]]
     extra = np.column_stack([centres(boxes), 0.6 * sides(boxes).mean(axis=1), contrast[y, x]])[on_grid]
-    landmarks: Floats = np.concatenate([extra[: _LANDMARKS // 2], found])[:_LANDMARKS]
-    landmarks = (np.round(landmarks * 16) / 16).astype(np.float32)  # the spare bits would not compress
+    exact = np.concatenate([extra[: _LANDMARKS // 2], found])[:_LANDMARKS]
+    landmarks: Floats = (np.round(exact * 16) / 16).astype(np.float32)  # the spare bits would not compress
     return landmarks
 
 
