@@ -15,7 +15,7 @@ from ..model.decode import Selection, decode
 from ..model.description import Model
 from ..model.layout import Layout, cut
 
-_FIRST_RUN = threading.Lock()
+FIRST_RUN = threading.Lock()
 
 
 class BuildCancelledError(PestwatchError):
@@ -82,7 +82,7 @@ class HostEngine(Engine):
     def _run(self, tile: Image, overlapped: bool) -> Floats:
         # A library's bindings set themselves up at first use, and OpenVINO's deadlock if two threads do that.
         if not self._has_run:
-            with _FIRST_RUN:
+            with FIRST_RUN:
                 if not self._has_run:
                     output = self.infer(tile, overlapped)
                     self._has_run = True
