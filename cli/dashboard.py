@@ -25,17 +25,25 @@ port_option = click.option(
 @host_option
 @port_option
 def command(store: Path, host: str | None, port: int | None) -> None:
-    """Open a store in a browser, with no camera."""
+    """Open a store in a browser, with no camera. Photos of traps can be handed in there."""
     from ..edge.dashboard.server import serve
     from ..edge.dashboard.settings import Dashboard
     from ..edge.dashboard.site import Site
+    from ..edge.reports.periods import time_zone
+    from ..edge.station.uploads import PhotoCounter
     from ..edge.store.store import Store
 
-    stopping = threading.Event()
+    settings, stopping = Dashboard().at(host, port), threading.Event()
+    settings.checked_token()  # before anything is made
     on_stop_signal(stopping.set)
-    with (
-        Store(store) as opened,
-        serve(Site(opened, store.resolve().name), Dashboard().at(host, port)) as address,
-    ):
-        note(f"Dashboard: {address}")
-        stopping.wait()
+    if not store.exists():
+        with Store(store, counting=True) as created:
+            created.set_note("timezone", time_zone(None).key)
+        note(f"Began a new store, {store}.")
+    with Store(store) as opened:
+        folder = store.resolve().name
+        name = opened.note("name") or ("Traps and cameras" if folder.endswith("store") else folder)
+        count_photo = None if opened.read_only or opened.note("collector") else PhotoCounter(opened)
+        with serve(Site(opened, name, count_photo=count_photo), settings) as address:
+            note(f"Dashboard: {address}")
+            stopping.wait()

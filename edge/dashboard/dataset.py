@@ -1,69 +1,128 @@
-"""Reviewed photos as a YOLO data set, for the next training."""
+"""What users have reviewed as a YOLO data set, for the next training. No verdict is left out."""
 
+import io
 import json
+import sys
 import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 import yaml
+from PIL import Image
 
+from ..core.arrays import Size
 from ..core.boxes import centres, sides
 from ..core.errors import PestwatchError
-from ..reports.periods import DAY
-from ..store.records import Photo
-from ..store.review import Sighting, kept_photos, sources
+from ..output.spreadsheet import CSV_ENCODING, SpreadsheetWriter
+from ..reports.periods import DAY, local_time
+from ..reports.tally import site_zone
+from ..store.album import Box, boxes_on, kept_photos, marked_photos
+from ..store.photos import crop_window, photo_jpeg
+from ..store.review import Insect, crop_path, judged_insects, sources
 from ..store.store import Store
 
 _VALIDATED_ONE_IN = 5
+_Group = tuple[str, float]
+"""Pictures that may show the same insects: those of one card, or of one camera's day."""
 
 
-class _Reviewed(NamedTuple):
-    photo: Photo
-    path: Path
-    insects: list[tuple[Sighting, list[float]]]
-    group: tuple[str, float]
-    """Photos that may show the same insects: those of one card, or of one camera's day."""
+class _Sample(NamedTuple):
+    name: str
+    size: Size
+    boxes: list[Box]
+    group: _Group
+    read: Callable[[], bytes | None]
 
 
-def write_dataset(store: Store, file: IO[bytes]) -> int:
-    """Writes a ZIP archive of each kept photo on which a user has judged an insect. Returns how many."""
-    reviewed = list(_reviewed(store))
-    if not reviewed:
-        raise PestwatchError("no kept photo has been reviewed; confirm, reject or relabel some catches first")
+def write_dataset(store: Store, file: IO[bytes]) -> None:
+    """Each judged insect is on a whole photo if one is kept, or else on its crop, and in `verdicts.csv`."""
+    judged = judged_insects(store)
+    left = {insect.event.id: insect for insect in judged}
+    photos = list(_photos(store, dict(left)))
+    if not (judged or photos):
+        raise PestwatchError("nothing has been reviewed; confirm, reject or name some catches first")
     names = [name for source in sources(store).values() for name in json.loads(source.classes)]
-    names += sorted({sighting.label for each in reviewed for sighting, _ in each.insects})
+    names += sorted({box.label for each in photos for box in each.boxes} | {each.label for each in judged})
     class_ids = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    groups = list(dict.fromkeys(each.group for each in reviewed))
-    # With one card there is nothing to hold out, and scores will flatter.
+    groups = list(dict.fromkeys([*map(_group, judged), *(each.group for each in photos)]))
     held_out = set(groups[:0:-_VALIDATED_ONE_IN])
-    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
-        splits = {"train": "images/train", "val": "images/val" if held_out else "images/train"}
-        description = {**splits, "names": list(class_ids)}
-        archive.writestr("data.yaml", yaml.safe_dump(description, allow_unicode=True, sort_keys=False))
-        for photo, path, insects, group in reviewed:
-            name = f"{'val' if group in held_out else 'train'}/{photo.id}"
-            with suppress(FileNotFoundError):  # pruned just now
-                archive.write(path, f"images/{name}.jpg")
-                rows = (_row(class_ids[sighting.label], box, photo) for sighting, box in insects)
-                archive.writestr(f"labels/{name}.txt", "".join(rows))
-    return len(reviewed)
+    images: dict[int, str] = {}
+
+    def write(sample: _Sample) -> None:
+        if not (jpeg := sample.read()):  # pruned just now, or its file has changed
+            return
+        name = f"{'val' if sample.group in held_out else 'train'}/{sample.name}"
+        archive.writestr(f"images/{name}.jpg", jpeg)
+        real = [box for box in sample.boxes if not (box.insect and box.insect.verdict == "rejected")]
+        rows = (_row(class_ids[box.label], box.xyxy, sample.size) for box in real)
+        archive.writestr(f"labels/{name}.txt", "".join(rows))
+        for box in sample.boxes:
+            if box.insect and left.pop(box.insect.event.id, None):
+                images[box.insect.event.id] = f"images/{name}.jpg"
+
+    with zipfile.ZipFile(file, "w") as archive:
+        for sample in photos:
+            write(sample)
+        for insect in list(left.values()):
+            if path := crop_path(store, insect.event.id):
+                write(_crop(insect, path))
+        # With one card there is nothing to hold out, and scores will flatter.
+        used = sorted({name.split("/")[1] for name in archive.namelist()}) or ["train"]
+        splits = {"train": f"images/{used[0]}", "val": f"images/{used[-1]}", "names": list(class_ids)}
+        archive.writestr("data.yaml", yaml.safe_dump(splits, allow_unicode=True, sort_keys=False))
+        archive.writestr("verdicts.csv", _verdicts(store, judged, images))
 
 
-def _reviewed(store: Store) -> Iterator[_Reviewed]:
-    for photo, path, insects in kept_photos(store):
-        if any(sighting.verdict for sighting, _ in insects):
-            card = insects[0][0].event.card
-            real = [(sighting, box) for sighting, box in insects if _is_insect(sighting)]
-            yield _Reviewed(photo, path, real, (photo.source, photo.time // DAY if card is None else card))
+def _photos(store: Store, unshown: dict[int, Insect]) -> Iterator[_Sample]:
+    """The fewest that show them, newest first: a card's earlier photos only repeat its insects."""
+    marked = marked_photos(store)
+    for photo in kept_photos(store):
+        shown = [unshown.pop(event) for event, *_ in json.loads(photo.boxes) if event in unshown]
+        if shown or photo.id in marked:
+            boxes = boxes_on(store, photo)
+            group = next(
+                (_group(box.insect) for box in boxes if box.insect), (photo.source, photo.time // DAY)
+            )
+            yield _Sample(
+                str(photo.id), (photo.width, photo.height), boxes, group, partial(photo_jpeg, store, photo)
+            )
 
 
-def _is_insect(sighting: Sighting) -> bool:
-    return sighting.verdict != "rejected" if sighting.verdict else not sighting.event.withdrawn
+def _crop(insect: Insect, path: Path) -> _Sample:
+    event = insect.event
+    box = event.x0, event.y0, event.x1, event.y1
+    with Image.open(path) as image:
+        size = image.size
+    left, top, right, bottom = crop_window(box, (sys.maxsize, sys.maxsize))
+    # A large one was scaled down. At a frame's edge only one side is cut short.
+    scale = min(max(size[0] / (right - left), size[1] / (bottom - top)), 1)
+    xyxy = (scale * np.subtract(box, (left, top) * 2)).tolist()
+    return _Sample(
+        f"crop-{event.id}", size, [Box(xyxy, insect.label, insect)], _group(insect), path.read_bytes
+    )
 
 
-def _row(class_id: int, box: list[float], photo: Photo) -> str:
-    xyxy = np.clip(np.divide(box, (photo.width, photo.height) * 2), 0, 1)
+def _group(insect: Insect) -> _Group:
+    event = insect.event
+    return event.source, event.time // DAY if event.card is None else event.card
+
+
+def _row(class_id: int, box: list[float], size: Size) -> str:
+    xyxy = np.clip(np.divide(box, size * 2), 0, 1)
     return f"{class_id} {' '.join(f'{value:.6f}' for value in (*centres(xyxy), *sides(xyxy)))}\n"
+
+
+def _verdicts(store: Store, judged: list[Insect], images: dict[int, str]) -> bytes:
+    zone, text = site_zone(store), io.StringIO(newline="")
+    writer = SpreadsheetWriter(text)
+    writer.write(["id", "source", "time", "verdict", "class", "named_by", "model_class", "image"])
+    for insect in judged:
+        event = insect.event
+        when, image = local_time(event.time, zone), images.get(event.id, "")
+        writer.write(
+            [event.id, event.source, when, insect.verdict, insect.label, insect.named_by, event.label, image]
+        )
+    return text.getvalue().encode(CSV_ENCODING)

@@ -15,10 +15,11 @@ from .access import Sessions, Throttle
 from .settings import is_loopback
 
 UPLOAD_PATH = "/api/photos"
+PHOTO_MEGABYTES = 50  # a 200-megapixel phone's JPEG has about 40
 
 # No form can send these types, and no script elsewhere can without asking first.
 _JSON = ("application/json",), 1
-_PHOTO = ("image/", "application/octet-stream"), 50  # megabytes; a 200-megapixel phone's JPEG has 40
+_PHOTO = ("image/", "application/octet-stream"), PHOTO_MEGABYTES
 _COOKIE_SECONDS = 365 * 86400
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",

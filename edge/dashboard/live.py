@@ -4,18 +4,18 @@ import base64
 import json
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cv2
 
-from ..core.arrays import Size
+from ..capture.frame import Frame
+from ..core.resizing import scaled_size
 from ..detect.detector import Result
+from ..reports.periods import DAY, local_time
 from ..reports.tally import site_zone
-from ..store.records import Photo, Source
-from ..store.review import COUNTS, LABEL, REVIEWED_EVENTS
-from .figures import local_time
+from ..store.album import boxes_on, latest_photo
+from ..store.photos import stored_frame
+from ..store.records import Source
 from .site import Site
 
 _LONGEST_SIDE = 1280
@@ -23,6 +23,7 @@ _SHORTEST_INTERVAL = 0.15  # seconds, however many watch
 
 
 class _Snapshot(NamedTuple):
+    version: str
     picture: dict[str, Any]
     made: float
 
@@ -35,61 +36,59 @@ class LiveView:
         self._lock = threading.Lock()
 
     def picture(self, source: Source) -> dict[str, Any] | None:
-        """The camera's last frame, or else the last photo that was kept."""
+        """A camera's last frame. Of a trap, the last photo that was kept, whose boxes follow the verdicts."""
         camera = self._site.cameras.get(source.source)
-        if not (camera and (result := camera.latest)):
-            return self._kept(source.source)
-        frame = result.frame
+        result = camera.latest if camera else None
+        kept = self._kept(source.source) if result is None or source.mode == "trap" else None
+        return kept or (self._seen(source, result) if result else None)
+
+    def _seen(self, source: Source, result: Result) -> dict[str, Any]:
+        frame, found = result.frame, result.detections
         version = f"{frame.time}-{frame.index}-{hash(frame.source)}"
         with self._lock:
             last = self._snapshots.get(source.source)
-            if not last or (
-                last.picture["version"] != version and time.monotonic() - last.made > _SHORTEST_INTERVAL
-            ):
-                classes, found = json.loads(source.classes), result.detections
-                boxes = zip((classes[number] for number in found.class_id), found.xyxy.tolist(), strict=True)
-                picture = self._described(version, frame.time, frame.size, _encode(result), boxes)
-                last = self._snapshots[source.source] = _Snapshot(picture, time.monotonic())
+            if not last or (last.version != version and time.monotonic() - last.made > _SHORTEST_INTERVAL):
+                classes = json.loads(source.classes)
+                boxes = zip(found.class_id.tolist(), found.xyxy.astype(float).round(1).tolist(), strict=True)
+                picture = self._described(frame, frame.time) | {
+                    "version": version,
+                    "detections": [{"class": classes[number], "xyxy": box} for number, box in boxes],
+                    "problem": found.problem,
+                    "truncated": bool(found.truncated),
+                }
+                last = self._snapshots[source.source] = _Snapshot(version, picture, time.monotonic())
                 self.encoded += 1
             return last.picture
 
     def _kept(self, source: str) -> dict[str, Any] | None:
         store = self._site.store
-        for photo in store.records(Photo, "source = ? ORDER BY id DESC LIMIT 1", source):
-            boxes = {event: box for event, *box in json.loads(photo.boxes)}
-            among = f"events.id IN (SELECT value FROM json_each(?)) AND {COUNTS}"
-            labels = store.query(
-                f"SELECT events.id, {LABEL} FROM {REVIEWED_EVENTS} WHERE {among}", [json.dumps(list(boxes))]
-            )
-            with suppress(FileNotFoundError):  # pruned
-                jpeg, size = store.pictures.path("photos", photo.id).read_bytes(), (photo.width, photo.height)
-                labelled = [(label, boxes[event]) for event, label in labels]
-                return self._described(f"{photo.id}-{hash(tuple(labels))}", photo.time, size, jpeg, labelled)
-        return None
-
-    def _described(
-        self,
-        version: str,
-        taken: float,
-        size: Size,
-        jpeg: bytes,
-        boxes: Iterable[tuple[str, Sequence[float]]],
-    ) -> dict[str, Any]:
-        return {
-            "version": version,
-            "time": local_time(taken, site_zone(self._site.store)),
-            "width": size[0],
-            "height": size[1],
-            "detections": [
-                {"class": label, "xyxy": [round(edge, 1) for edge in box]} for label, box in boxes
-            ],
-            "jpeg": base64.b64encode(jpeg).decode(),
+        if not (photo := latest_photo(store, source, None, self._site.clock() + DAY)):
+            return None
+        with self._lock:
+            last, version = self._snapshots.get(source), f"{photo.id}-{photo.time}"
+            if not last or last.version != version:
+                if not (frame := stored_frame(store, photo.id)):
+                    return None
+                last = self._snapshots[source] = _Snapshot(version, self._described(frame, photo.time), 0)
+        boxes = [
+            {"class": label, "xyxy": xyxy, "id": insect and insect.event.id}
+            for xyxy, label, insect, _ in boxes_on(store, photo)
+            if not (insect and insect.verdict == "rejected")
+        ]
+        return last.picture | {
+            "version": f"{version}-{hash(repr(boxes))}",
+            "photo": photo.id,
+            "detections": boxes,
         }
 
-
-def _encode(result: Result) -> bytes:
-    width, height = result.frame.size
-    scale = min(_LONGEST_SIDE / max(width, height), 1)
-    size = max(round(scale * width), 1), max(round(scale * height), 1)
-    image = cv2.resize(result.frame.picture.render(size), size, interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 75))[1].tobytes()
+    def _described(self, frame: Frame, taken: float) -> dict[str, Any]:
+        width, height = frame.size
+        size = scaled_size(frame.size, min(_LONGEST_SIDE / max(width, height), 1))
+        image = cv2.resize(frame.picture.render(size), size, interpolation=cv2.INTER_AREA)
+        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 75))[1].tobytes()
+        return {
+            "time": local_time(taken, site_zone(self._site.store)),
+            "width": width,
+            "height": height,
+            "jpeg": base64.b64encode(jpeg).decode(),
+        }

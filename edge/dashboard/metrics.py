@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ..reports.tally import tally
+from ..reports.tally import today
 from .live import LiveView
 from .site import Site
 
@@ -47,9 +47,8 @@ class Metrics(Collector):
         for name, key, factor in _OF_CAMERAS:
             values = {where: camera.get(key) for where, camera in cameras.items()}
             yield _family(name, ["station", "camera"], values, factor)
-        now = self._site.clock()
-        today = tally(self._site.store, start=now, end=now + 0.001).rows()
-        new = {(row["source"], row["class"]): row["count"] - row["undated"] for row in today}
+        rows = today(self._site.store, self._site.clock()).rows()
+        new = {(row["source"], row["class"]): row["count"] - row["undated"] for row in rows}
         yield _family("insects_today", ["source", "class"], new)
         yield _family("live_frames_encoded_total", [], {(): self._live.encoded})
 

@@ -15,9 +15,7 @@ from ..store.figures import SourceFigures, sources_in
 from ..store.records import Alert
 from ..store.store import put
 from .periods import DAY
-from .thresholds import NEAR, Reading, applicable, readings, thresholds_in
-from .thresholds import Threshold as Threshold
-from .thresholds import thresholds_of as thresholds_of
+from .thresholds import NEAR, Reading, Threshold, applicable, readings, thresholds_in
 
 _NEW = 0  # in place of an id
 

@@ -85,9 +85,6 @@ class Threshold(Section):
             return source.mode == "trap"
         return not (self.per_day and source.mode == "present")
 
-    def measure(self, database: sqlite3.Connection, source: Source, time: float) -> float | None:
-        return readings(SourceFigures(database, source), [self], time)[0][0].value
-
     def value_in(self, window: Arrivals | None) -> float | None:
         """What is held against the limit, given the arrivals in its window."""
         if window is None or self.window == "card":

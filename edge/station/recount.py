@@ -17,7 +17,7 @@ from ..store import recount as stored
 from ..store.archive import Recount
 from ..store.photos import original_frame, stored_frame
 from ..store.records import Arrival, Batch, File, Source, StoredObservation
-from ..store.review import regions_of
+from ..store.regions import regions_of
 from ..store.sources import files_of, is_unused
 from ..store.store import Store
 from .fingerprints import file_digest

@@ -2,9 +2,11 @@
 
 from ..dashboard.site import Site
 from .station import Station
+from .uploads import PhotoCounter
 
 
 def site_of(station: Station) -> Site:
     """For `dashboard.server.serve`."""
-    name, faults = station.settings.name, station.faults
-    return Site(station.store, name, station.cameras, lambda: [station.health()], faults, station.clock)
+    store, name, clock = station.store, station.settings.name, station.clock
+    count_photo = PhotoCounter(store, station.detector, clock)
+    return Site(store, name, station.cameras, lambda: [station.health()], station.faults, clock, count_photo)

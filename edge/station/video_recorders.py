@@ -16,7 +16,7 @@ from ..counting.tracking.visits import LineCrossed, VisitBegan, VisitCounter, Vi
 from ..detect.detector import Result
 from ..store.photos import as_jpeg, crop_jpeg
 from ..store.records import Effort, Event, Kind, Look, Photo
-from ..store.review import regions_of
+from ..store.regions import regions_of
 from ..store.sources import last_photo_time
 from ..store.times import Repair
 from .recorder import Assignment, Recorder, file_name

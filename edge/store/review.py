@@ -3,35 +3,48 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Literal, NamedTuple
 
 from ..core.errors import PestwatchError
-from .records import COUNTS as COUNTS
-from .records import LABEL as LABEL
-from .records import Card, Event, Photo, Source, Statement, StatementKind, Verdict
-from .statements import card_change, state
+from .records import COUNTS, LABEL, Alert, Card, Event, Source, Statement, StatementKind, Verdict
+from .statements import TREATMENTS, state
 from .store import Store
 
-if TYPE_CHECKING:
-    from ..core.regions import Regions
+Order = Literal["newest", "uncertain"]
 
-REVIEWED_EVENTS = "events"
-_VERDICT = "CASE WHEN verdict = 'rejected' OR user_label IS NULL THEN verdict ELSE 'relabelled' END"
+_JUDGED = "coalesce(verdict, user_label) IS NOT NULL"
+_LISTED = f"visit IS NULL AND same_as IS NULL AND (NOT withdrawn OR {_JUDGED})"
+_KINDS: dict[Verdict, StatementKind] = {
+    "confirmed": "confirmed",
+    "rejected": "rejected",
+    "relabelled": "named",
+    "undone": "cleared",
+}
 
 
-class Sighting(NamedTuple):
+class Insect(NamedTuple):
+    """A catch or a visit, as the user's word leaves it."""
+
     event: Event
     label: str
-    """The user's, if they gave one."""
     verdict: Verdict | None
+
+    @property
+    def named_by(self) -> Literal["user", "taught", "model"]:
+        return "user" if self.event.user_label else "taught" if self.event.learnt_label else "model"
 
 
 class CardTotal(NamedTuple):
     card: Card
     total: int
     undated: int
+
+
+class Step(NamedTuple):
+    first: Statement
+    statements: int
 
 
 def sources(store: Store) -> dict[str, Source]:
@@ -42,19 +55,65 @@ def gallery(
     store: Store,
     source: str | None = None,
     label: str | None = None,
-    start: float = float("-inf"),
-    end: float = float("inf"),
+    start: float | None = None,
+    end: float | None = None,
     after: int | None = None,
     limit: int = 60,
-) -> list[Sighting]:
-    """Catches and visits, newest first, rejected ones included. `after` is the last id of the page before."""
-    condition = f"""
-        visit IS NULL AND events.time >= ?1 AND events.time < ?2 AND (?3 IS NULL OR source = ?3)
-        AND (?4 IS NULL OR {LABEL} = ?4) AND same_as IS NULL
-        AND (NOT withdrawn OR coalesce(verdict, user_label) IS NOT NULL)
-        AND (?5 IS NULL OR (events.time, events.id) < ((SELECT time FROM events WHERE id = ?5), ?5))
-        ORDER BY events.time DESC, events.id DESC LIMIT ?6"""
-    return _sightings(store, condition, start, end, source, label, after, limit)
+    card: int | None = None,
+    unreviewed: bool = False,
+    order: Order = "newest",
+) -> list[Insect]:
+    """Catches and visits, rejected ones included. `after` is the last id of the page before."""
+    key, beyond, way = ("time", "<", "DESC") if order == "newest" else ("score", ">", "ASC")
+    condition, values = _all_of(
+        {
+            "source = ?": source,
+            "card = ?": card,
+            f"{LABEL} = ? COLLATE NOCASE": label,
+            "time >= ?": start,
+            "time < ?": end,
+            f"({_JUDGED}) = ?": False if unreviewed else None,
+            f"({key}, id) {beyond} (SELECT {key}, id FROM events WHERE id = ?)": after,
+        }
+    )
+    return _insects(store, f"{condition} ORDER BY {key} {way}, id {way} LIMIT ?", *values, limit)
+
+
+def insects_among(store: Store, ids: Iterable[int]) -> dict[int, Insect]:
+    """Those of them that the gallery would list."""
+    found = _insects(store, f"id IN (SELECT value FROM json_each(?)) AND {_LISTED}", json.dumps(list(ids)))
+    return {insect.event.id: insect for insect in found}
+
+
+def judged_insects(store: Store) -> list[Insect]:
+    return _insects(store, f"{_LISTED} AND {_JUDGED} ORDER BY id")
+
+
+def progress(store: Store, source: str | None, card: int | None) -> tuple[int, int]:
+    """How many have a verdict or a name, and how many there are."""
+    condition, values = _all_of({"source = ?": source, "card = ?": card})
+    sql = f"SELECT count(coalesce(verdict, user_label)), count(*) FROM events WHERE {condition}"
+    ((reviewed, total),) = store.query(sql, values)
+    return reviewed, total
+
+
+def given_names(store: Store) -> list[str]:
+    given = "kind IN ('named', 'insect added') AND NOT undone AND text != ''"
+    return [name for (name,) in store.query(f"SELECT DISTINCT text FROM statements WHERE {given} ORDER BY 1")]
+
+
+def last_steps(store: Store, source: str | None, limit: int) -> list[Step]:
+    """Those that can be undone, newest first, but for treatments."""
+    sql = """
+        SELECT *, (SELECT count(*) FROM statements WHERE step = head.step) FROM statements AS head
+        WHERE id = step AND NOT undone AND (?1 IS NULL OR source = ?1)
+        AND kind NOT IN (SELECT value FROM json_each(?2)) ORDER BY id DESC LIMIT ?3"""
+    rows = store.query(sql, (source, json.dumps(TREATMENTS), limit))
+    return [Step(Statement._make(row[:-1]), row[-1]) for row in rows]
+
+
+def last_alerts(store: Store, limit: int) -> list[Alert]:
+    return store.records(Alert, "NOT withdrawn ORDER BY id DESC LIMIT ?", limit)
 
 
 def crop_path(store: Store, event: int) -> Path | None:
@@ -63,59 +122,42 @@ def crop_path(store: Store, event: int) -> Path | None:
     return path if path.is_file() else None
 
 
-def correct(store: Store, event: int, verdict: Verdict, label: str | None = None) -> None:
-    """Records a verdict on a catch or visit, and so on its entries and crossings."""
+def correct(store: Store, events: int | Iterable[int], verdict: Verdict, label: str | None = None) -> int:
+    """Records a verdict on catches or visits, and so on their entries and crossings. Returns the step."""
     if (verdict == "relabelled") != bool(label):
         raise PestwatchError("a new label goes with the verdict relabelled, and with no other")
-    kinds: dict[Verdict, StatementKind] = {
-        "confirmed": "confirmed",
-        "rejected": "rejected",
-        "relabelled": "named",
-        "undone": "cleared",
-    }
-    state(store, Statement(kind=kinds[verdict], event=event, text=label or ""))
+    ids = [events] if isinstance(events, int) else events
+    return state(store, *(Statement(kind=_KINDS[verdict], event=event, text=label or "") for event in ids))
 
 
-def card_totals(store: Store) -> list[CardTotal]:
-    rows = store.query(
-        f"SELECT card, count(*), sum(undated) FROM {REVIEWED_EVENTS} "
-        f"WHERE card IS NOT NULL AND {COUNTS} GROUP BY card"
+def card_totals(store: Store, source: str | None = None) -> list[CardTotal]:
+    sql = f"""
+        SELECT cards.*, count(events.id), coalesce(sum(undated), 0) FROM cards
+        LEFT JOIN (SELECT id, card, undated FROM events WHERE {COUNTS}) AS events ON card = cards.id
+        WHERE NOT withdrawn AND (?1 IS NULL OR source = ?1) GROUP BY cards.id ORDER BY source, time"""
+    return [CardTotal(Card._make(row[:-2]), *row[-2:]) for row in store.query(sql, (source,))]
+
+
+def last_card_changes(store: Store) -> dict[str, Statement]:
+    changes = store.records(
+        Statement,
+        """id IN (SELECT id FROM (
+            SELECT id, max(at) FROM statements WHERE kind = 'card changed' AND NOT undone GROUP BY source
+        ))""",
     )
-    totals = {card: numbers for card, *numbers in rows}
-    cards = store.records(Card, "NOT withdrawn ORDER BY source, time")
-    return [CardTotal(card, *totals.get(card.id, (0, 0))) for card in cards]
+    return {change.source: change for change in changes}
 
 
-def declare_card_change(
-    store: Store, source: str | None = None, at: float | None = None
-) -> tuple[str, float]:
-    state(store, change := card_change(store, source, at))
-    return change.source, change.at or 0
+def _all_of(tests: dict[str, object]) -> tuple[str, list[object]]:
+    """Only the tests that have a value, so that SQLite can choose its index."""
+    given = {test: value for test, value in tests.items() if value is not None}
+    return " AND ".join([_LISTED, *given]), list(given.values())
 
 
-def regions_of(store: Store, source: str) -> Regions:
-    """Those drawn on the picture, or else those of the settings."""
-    from ..core.regions import Regions  # it loads pydantic, which a report does without
+def _insects(store: Store, condition: str, *parameters: object) -> list[Insect]:
+    def verdict(event: Event) -> Verdict | None:
+        return "relabelled" if event.user_label and event.verdict != "rejected" else event.verdict
 
-    return Regions(**(store.note(f"drawn regions of {source}") or store.note(f"regions of {source}", {})))
-
-
-def draw_regions(store: Store, source: str, regions: Regions | None) -> None:
-    """None goes back to those of the settings."""
-    store.set_note(f"drawn regions of {source}", regions and regions.model_dump(mode="json"))
-
-
-def kept_photos(store: Store) -> Iterator[tuple[Photo, Path, list[tuple[Sighting, list[float]]]]]:
-    """Each whole photo still on disk, with every insect that was counted on it and its box there."""
-    for photo in store.records(Photo):
-        path = store.pictures.path("photos", photo.id)
-        if path.is_file():
-            boxes = {event: box for event, *box in json.loads(photo.boxes)}
-            among = "events.id IN (SELECT value FROM json_each(?))"
-            found = _sightings(store, among, json.dumps(list(boxes)))
-            yield photo, path, [(sighting, boxes[sighting.event.id]) for sighting in found]
-
-
-def _sightings(store: Store, condition: str, *parameters: object) -> list[Sighting]:
-    sql = f"SELECT events.*, {LABEL}, {_VERDICT} FROM {REVIEWED_EVENTS} WHERE {condition}"
-    return [Sighting(Event._make(row[:-2]), *row[-2:]) for row in store.query(sql, parameters)]
+    return [
+        Insect(event, event.name, verdict(event)) for event in store.records(Event, condition, *parameters)
+    ]

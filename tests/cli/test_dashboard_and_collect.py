@@ -71,8 +71,9 @@ def test_a_line_drawn_on_a_running_station_counts_crossings(tmp_path):
         line = {"name": "gate", "start": [0.5, 1], "end": [0.5, 0]}
         http.post("/api/regions", json={"regions": {"lines": [line]}}).raise_for_status()
         wait_until(lambda: http.get("/api/picture").json().get("detections"))
-        (series,) = wait_until(lambda: http.get("/api/counts?what=lines").json()["series"])
-        assert (series["place"], series["direction"]) == ("gate", "in")
+        series = wait_until(lambda: http.get("/api/counts?what=lines").json()["series"])
+        crossed = {(each["place"], each["direction"]): any(each["count"]) for each in series}
+        assert crossed == {("gate", "in"): True, ("gate", "out"): False}
         (camera_health,) = http.get("/healthz").json()["stations"][0]["cameras"]
         assert camera_health["state"] == "counting"
 

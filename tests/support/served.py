@@ -18,7 +18,7 @@ from pestwatch.edge.dashboard.settings import Dashboard
 from pestwatch.edge.dashboard.site import Site
 from pestwatch.edge.detect.detector import Result
 from pestwatch.edge.output.camera_status import CameraStatus
-from pestwatch.edge.reports.alerts import Threshold
+from pestwatch.edge.reports.thresholds import Threshold
 from pestwatch.edge.store.records import Alert, Batch, Card, Effort, Event, Look, Photo, Source
 from pestwatch.edge.store.store import Store
 
@@ -46,6 +46,7 @@ def fill(store, trap="trap", classes=("whitefly", "thrips")):
     box = 0.9, 0, 0, 8, 8, "0" * 64
     first = Event(new(), trap, "catch", NOW - 4 * DAY, classes[0], *box, on_card.id, undated=True)
     today = [Event(new(), trap, "catch", NOW - 60, classes[n == 3], *box, on_card.id) for n in range(4)]
+    today = [event._replace(since=NOW - 120) for event in today]
     records += [first, *today, Effort(new(), "hive", NOW - 600, 590)]
     records += [Event(new(), "hive", "visit", NOW - 300, classes[0], *box, dwell_seconds=2.5)]
     records += [Alert(new(), trap, NOW - 60, "threshold", "rule", f"{trap}: 3 {classes[0]} in 1 day")]
@@ -67,12 +68,19 @@ def seen(index, corners, render=None):
 
 @contextmanager
 def served(folder, token=None, **names):
-    camera, faults = CameraStatus("hive", "visits"), {}
+    camera, faults, since = CameraStatus("hive", "visits"), {}, {}
 
     def stations():
         sizes = {"uptime_seconds": 7200, "temperature_c": 48.5, "disk_free_bytes": 2e10, "store_bytes": 3e6}
         return [
-            {"station": "north", "ok": not faults, "faults": faults, "cameras": [camera.snapshot()], **sizes}
+            {
+                "station": "north",
+                "ok": not faults,
+                "faults": faults,
+                "faults_since": since,
+                "cameras": [camera.snapshot()],
+                **sizes,
+            }
         ]
 
     with Store(folder, counting=True) as store:
@@ -83,5 +91,42 @@ def served(folder, token=None, **names):
             httpx.Client(base_url=address, trust_env=False, timeout=60) as http,
         ):
             yield SimpleNamespace(
-                store=store, catches=catches, camera=camera, faults=faults, address=address, http=http
+                store=store,
+                catches=catches,
+                camera=camera,
+                faults=faults,
+                faults_since=since,
+                address=address,
+                http=http,
             )
+
+
+def add_trap(store, name, arrivals, label="whitefly", **look):
+    """`arrivals` has, for each photo by its days before NOW, how many new insects it found."""
+    new, times = store.new_id, [NOW - days * DAY - 60 for days in arrivals]
+    on_card = Card(new(), name, times[0], coverage=0.04)
+    records = [Source(new(), name, "trap", json.dumps([label])), on_card]
+    for since, time, count in zip([None, *times], times, arrivals.values(), strict=False):
+        records.append(Look(new(), name, time, on_card.id, **look))
+        catch = name, "catch", time, label, 0.9, 0, 0, 8, 8, "", on_card.id
+        records += [Event(new(), *catch, since=since, undated=since is None) for _ in range(count)]
+    store.commit(Batch(records))
+
+
+def add_photo(store, source, corners, size=(1600, 1200), kind="catch", time=NOW - 30):
+    """A photo with a box, and a catch or visit, at each corner. Returns their ids."""
+    new, image = store.new_id, card(corners, size)
+    boxes = [(x, y, x + 8, y + 8) for x, y in corners]
+    events = [Event(new(), source, kind, time, "whitefly", 0.8, *box, "") for box in boxes]
+    photo = Photo(
+        new(),
+        source,
+        time,
+        *size,
+        json.dumps([[event.id, *box] for event, box in zip(events, boxes, strict=True)]),
+    )
+    crop = jpeg(card([(12, 12)], (32, 32)))
+    store.commit(
+        Batch([*events, photo], crops={event.id: crop for event in events}, photos={photo.id: jpeg(image)})
+    )
+    return [event.id for event in events]

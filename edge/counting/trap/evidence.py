@@ -1,8 +1,10 @@
 """One trap's observations and statements, as the counter reads them."""
 
+import math
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 
@@ -33,7 +35,17 @@ class Evidence:
         self.same: dict[int, list[int]] = {}
         for each in self.statements:
             if isinstance(each, MarkedInsect):
-                self.marked.setdefault(each.observation, []).append(each)
+                marks = self.marked.setdefault(each.observation, [])
+                # A box that the user drew may be corrected in its turn.
+                redrawn = [
+                    at
+                    for at, mark in enumerate(marks)
+                    if each.replaces and math.dist(mark.box, each.replaces) < 1
+                ]
+                if redrawn:
+                    marks[redrawn[-1]] = replace(marks[redrawn[-1]], box=each.box)
+                else:
+                    marks.append(each)
             elif isinstance(each, SameCard):
                 self.same.setdefault(each.first, []).append(each.second)
                 self.same.setdefault(each.second, []).append(each.first)

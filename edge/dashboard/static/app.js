@@ -1,71 +1,106 @@
-import { Refusal, get, post } from "./api.js";
-import { showChart } from "./chart.js";
+// Asks the station for its figures, and hands them to the parts of the view that the address names.
+
+import { Refusal, get, post, remove } from "./api.js";
+import { showCounts } from "./counts.js";
 import { $, html, show, toast } from "./dom.js";
-import { clock, fullDay } from "./format.js";
-import { showGallery } from "./gallery.js";
-import { showHealth, showStatus } from "./health.js";
+import { clock, fullDay, setNow } from "./format.js";
+import { showHealth, showSilence, showStatus } from "./health.js";
+import { showOverview } from "./overview.js";
+import { showPhotos } from "./photos.js";
 import { showPicture } from "./picture.js";
-import { showBanners, showToday } from "./today.js";
+import { here, link, view } from "./place.js";
+import { showReview } from "./review.js";
+import { showRound } from "./round.js";
+import { showSource } from "./source.js";
+import { showSteps } from "./steps.js";
+import { showThresholds } from "./thresholds.js";
+import { showCompared, showWeeks } from "./weeks.js";
 
 const REFRESH_MS = 4000;
-const main = document.querySelector("main");
+const PATIENCE_MS = 10000;
+const VIEWS = {
+  overview: { tab: "Traps", parts: [showOverview, showThresholds, showSteps] },
+  source: { tab: "Traps", parts: [showSource, showPicture, showCounts, showThresholds, showPhotos, showSteps] },
+  weeks: { tab: "Weeks", parts: [showWeeks] },
+  compare: { tab: "Weeks", parts: [showCompared] },
+  round: { tab: "Round", parts: [showRound] },
+  review: { tab: "Review", parts: [showReview] },
+  health: { tab: "Health", parts: [showHealth] },
+};
+const [main, nav] = ["main", "nav"].map((tag) => document.querySelector(tag));
 
-/** A source's name, "" for all, or null until the first answer says which suits. */
-let chosen = new URLSearchParams(location.search).get("source");
+let last = null;
+let shownAt;
 let newest = 0;
 let timer;
 
-function choose(name) {
-  chosen = name;
-  history.replaceState(null, "", `?${new URLSearchParams({ source: name })}`);
-  refresh();
+function showTabs(current, { overview, source }) {
+  const tabs = { Traps: {}, Weeks: { view: "weeks" }, Round: { view: "round" }, Review: { view: "review", source: source?.name }, Health: { view: "health" } };
+  if (overview.collector) delete tabs.Round;
+  show(nav, Object.entries(tabs).map(([text, to]) => html("a", { href: link(to), "aria-current": text === current ? "page" : null }, text)));
 }
 
-async function showAll(overview, health) {
-  const { sources } = overview;
-  const isOnly = sources.length === 1;
-  const running = health.stations.flatMap((station) => station.cameras.map(({ name }) => name));
-  const likeliest = sources.find(({ name }) => running.includes(name)) ?? sources[0];
-  const first = isOnly || (chosen === null && !overview.collector) ? likeliest : undefined;
-  const source = sources.find((each) => each.name === chosen) ?? first;
-  main.hidden = false;
+/** Each part gets the overview, the health, and the source that the address names, if any. */
+async function showView({ overview, health }) {
+  const source = overview.sources.find(({ name }) => name === here().source);
+  const isLost = !Object.hasOwn(VIEWS, view()) || (view() === "source" && !source);
+  const name = isLost ? "overview" : view();
+  if (isLost && here().source && shownAt !== location.search) toast(`There is no trap or camera called ${here().source}.`);
+  shownAt = location.search;
+  const state = { overview, health, source };
+  for (const part of document.querySelectorAll("[data-views]")) part.classList.toggle("elsewhere", !part.dataset.views.split(" ").includes(name));
+  main.hidden = nav.hidden = false;
   $("sign-in").hidden = true;
-  document.title = `${overview.name} · pestwatch`;
+  document.title = `${source?.name ?? VIEWS[name].tab} · ${overview.name} · pestwatch`;
   $("name").textContent = overview.name;
-  $("clock").textContent = `${isOnly ? `${source.name} · ` : ""}${fullDay(overview.now)}, ${clock(overview.now)}`;
-  const options = sources.map(({ name }) => html("option", { value: name }, name));
-  show($("source"), html("option", { value: "" }, "All cameras and traps"), options);
-  Object.assign($("source"), { value: source?.name ?? "", hidden: sources.length < 2 });
-  showToday(overview, source, choose);
-  showBanners(overview, source, showHealth(health));
-  await Promise.all([showPicture(overview, source), showChart(overview, source), showGallery(overview, source, refresh)]);
+  $("clock").textContent = `${fullDay(overview.now)}, ${clock(overview.now)}`;
+  showTabs(VIEWS[name].tab, state);
+  if (!main.classList.contains("stale")) showStatus(state);
+  await Promise.all(VIEWS[name].parts.map((showPart) => showPart(state)));
 }
 
 async function refresh() {
   const [asked, began] = [++newest, performance.now()];
+  const fallSilent = (reason) => asked === newest && showSilence(last?.overview.now, reason);
+  const patience = setTimeout(fallSilent, PATIENCE_MS);
   clearTimeout(timer);
+  // Another view opens at once on the figures at hand, so a round goes on where there is no signal.
+  if (last && shownAt !== location.search) showView(last).catch(() => {});
   try {
-    const answers = await Promise.all([get("overview"), get("health")]);
-    if (asked === newest) await showAll(...answers);
+    const [overview, health] = await Promise.all([get("overview"), get("health")]).catch((error) => {
+      if (error.status !== 401) fallSilent(error.status && error.message);
+      throw error;
+    }).finally(() => clearTimeout(patience));
+    if (asked !== newest) return;
+    main.classList.remove("stale");
+    $("silence").hidden = true;
+    setNow(overview.now);
+    await showView((last = { overview, health }));
   } catch (error) {
-    if (error.status === 401) {
-      [main.hidden, $("sign-in").hidden] = [true, false];
-      return;
-    }
-    showStatus(error.status ? "Failing" : "Offline", true);
-    if (error.status) toast(error.message);
+    if (error.status === 401) return askForToken();
     if (!(error instanceof Refusal)) console.error(error);
+    else if ($("silence").hidden) toast(error.message);
   }
   // A large store or a slow board is asked less often, so that counting keeps most of the processor.
-  const pause = Math.min(Math.max(REFRESH_MS, 10 * (performance.now() - began)), 60000);
+  const pause = Math.min(Math.max(REFRESH_MS, 10 * (performance.now() - began)), $("silence").hidden ? 60000 : REFRESH_MS);
   if (asked === newest) timer = setTimeout(() => document.hidden || refresh(), pause);
 }
 
-$("source").onchange = ({ target }) => choose(target.value);
+function askForToken() {
+  last = null;
+  main.hidden = nav.hidden = $("status").hidden = $("silence").hidden = true;
+  $("sign-in").hidden = false;
+}
+
 $("sign-in").onsubmit = (event) => {
   event.preventDefault();
-  post("session", { token: $("token").value }).then(refresh, (error) => ($("sign-in-problem").textContent = error.message));
+  post("session", { token: $("token").value }).then(
+    () => location.reload(),
+    (error) => ($("sign-in-problem").textContent = error.message),
+  );
 };
+$("sign-out").onclick = () => remove("session").then(() => location.reload());
+addEventListener("refresh", refresh);
 document.onvisibilitychange = () => document.hidden || refresh();
 window.onunhandledrejection = (event) => {
   if (event.reason instanceof Refusal) {

@@ -5,45 +5,59 @@ export const $ = (id) => document.getElementById(id);
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element[name] = value;
-    else if (name === "style") Object.assign(element.style, value);
-    else element.setAttribute(name, value);
+    else if (name === "style") Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
+    else if (value !== null) element.setAttribute(name, value);
   }
   element.append(...present(children));
   return element;
 }
 
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+const present = (children) => children.flat(Infinity).filter(Boolean);
 
 export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** Replaces the children unless they are the same, which keeps focus and open menus through a refresh. */
+/**
+ * Replaces only the children that differ, which keeps focus and open menus through a refresh.
+ * A child that is kept keeps its handlers, so its text or attributes must tell what they act on.
+ */
 export function show(element, ...children) {
-  const fresh = element.cloneNode(false);
-  fresh.append(...present(children));
-  if (!fresh.isEqualNode(element)) element.replaceChildren(...fresh.childNodes);
+  const holder = document.createDocumentFragment();
+  holder.append(...present(children));
+  const [fresh, old] = [[...holder.childNodes], [...element.childNodes]];
+  fresh.forEach((node, at) => (old[at] ? node.isEqualNode(old[at]) || old[at].replaceWith(node) : element.append(node)));
+  old.slice(fresh.length).forEach((node) => node.remove());
 }
+
+export const note = (...text) => html("p", { class: "note" }, text);
+
+export const button = (text, onclick, attributes = {}) => html("button", { type: "button", onclick, ...attributes }, text);
+
+/** From [value, text] pairs. */
+export const options = (pairs) => pairs.map(([value, text]) => html("option", { value }, text ?? value));
+
+export function showMenu(select, pairs, chosen) {
+  show(select, options(pairs));
+  select.value = pairs.some(([value]) => String(value) === String(chosen)) ? chosen : pairs[0]?.[0];
+}
+
+export function meter(share, kind = "") {
+  return html("div", { class: `meter ${kind}` }, html("div", { style: { width: `${Math.round(100 * Math.min(share, 1))}%` } }));
+}
+
+/** A row of a list of `lines`. */
+export const line = (text, detail, ...controls) => html("li", {}, html("div", {}, text, detail && note(detail)), controls);
+
+export const showLines = (list, lines, none) => show(list, lines.length ? lines : html("li", { class: "note" }, none));
 
 let toastTimer;
 
-export function toast(text) {
-  Object.assign($("toast"), { textContent: text, hidden: false });
+export function toast(text, undo) {
+  const hide = () => ($("toast").hidden = true);
+  $("toast").replaceChildren(text, undo ? button("Undo", () => hide() && undo()) : "");
+  $("toast").hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("toast").hidden = true), 5000);
-}
-
-/** Resolves to false on Cancel; else to true, or with `typed` to what was typed. */
-export function ask(question, note, yes, typed = false) {
-  $("question-text").textContent = question;
-  $("question-note").textContent = note;
-  Object.assign($("answer"), { hidden: !typed, required: typed, value: "" });
-  const dialog = $("question");
-  dialog.querySelector(".primary").textContent = yes;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes" && (!typed || $("answer").value.trim()));
-  });
+  toastTimer = setTimeout(hide, 8000);
 }

@@ -1,41 +1,51 @@
 // The live view. It asks for a picture only when it has shown the last, and only while it can be seen.
 
-import { address, patience, post, request } from "./api.js";
-import { $, ask, show, svg, toast } from "./dom.js";
+import { get } from "./api.js";
+import { answer, ask } from "./dialog.js";
+import { $, show, svg } from "./dom.js";
 import { byClass, moment } from "./format.js";
+import { go, link } from "./place.js";
 import { showRegions } from "./regions.js";
+import { declare } from "./steps.js";
+import { nearestBox } from "./zoom.js";
 
 const QUICKEST_MS = 160;
 const SLOWEST_MS = 3000;
 
 let source;
-let version;
+let shown = null;
 let pause = QUICKEST_MS;
 let inView = true;
 let timer;
 let busy = false;
 
+/** A trap's photo is kept only if it shows something new. */
+function showTime() {
+  const isRepeated = shown?.photo && Date.parse(source.last_seen) > Date.parse(shown.time);
+  $("picture-note").textContent = (shown ? moment(shown.time) : "") + (isRepeated ? `; nothing new by ${moment(source.last_seen)}` : "");
+}
+
 function setPicture(picture) {
-  version = picture?.version;
+  shown = picture;
   $("stage").hidden = !picture;
   $("no-picture").hidden = Boolean(picture);
-  $("picture-note").textContent = picture ? moment(picture.time) : "";
+  showTime();
   if (!picture) return show($("in-view"));
-  const { width, height, detections } = picture;
+  const { width, height, detections, problem, truncated } = picture;
   $("picture").src = `data:image/jpeg;base64,${picture.jpeg}`;
   $("stage").style.setProperty("--aspect", width / height);
   $("boxes").setAttribute("viewBox", `0 0 ${width} ${height}`);
   const box = ({ class: name, xyxy: [x, y, right, bottom] }) =>
     svg("rect", { x, y, width: right - x, height: bottom - y }, svg("title", {}, name));
   show($("boxes"), detections.map(box));
-  show($("in-view"), `In this picture: ${byClass(detections.map((each) => [each.class, 1])) || "none"}`);
+  const seen = (truncated ? "at least " : "") + (byClass(detections.map((each) => [each.class, 1])) || "none");
+  show($("in-view"), problem ? `Not counted: ${problem}` : `In this picture: ${seen}`);
 }
 
 async function fetchPicture() {
   const name = source.name;
-  const response = await request(address("picture", { source: name, unless: version }), patience());
-  const picture = response.status === 200 && (await response.json());
-  if (picture && name === source?.name) setPicture(picture);
+  const picture = await get("picture", { source: name, unless: shown?.version });
+  if (picture && name === source.name) setPicture(picture);
   return Boolean(picture);
 }
 
@@ -51,26 +61,38 @@ async function watch() {
   timer = setTimeout(watch, pause);
 }
 
-export async function showPicture(overview, chosen) {
-  const isNew = chosen?.name !== source?.name;
-  source = chosen;
-  $("view").hidden = !source || overview.collector;
+export async function showPicture(state) {
+  const isNew = state.source.name !== source?.name;
+  source = state.source;
+  $("view").hidden = state.overview.collector;
   if ($("view").hidden) return;
   $("change-card").hidden = source.mode !== "trap";
+  $("change-card").disabled = Boolean(source.card_change);
+  Object.assign($("to-review"), { hidden: source.mode === "present", href: link({ view: "review", source: source.name }) });
   if (isNew) {
     pause = QUICKEST_MS;
     setPicture(null);
     watch();
   }
-  await showRegions(source, isNew);
+  showTime();
+  await showRegions(state, isNew);
 }
 
-$("change-card").onclick = async () => {
+$("change-card").onclick = () => {
   const name = source.name;
-  if (await ask(`A new card in ${name}?`, "The next photo starts a new card. The old card's counts are kept.", "Start a new card")) {
-    await post("card", { source: name });
-    toast("The next photo starts a new card.");
-  }
+  ask({
+    question: `A new card in ${name}?`,
+    hint: "The next photo starts a new card. The old card's counts are kept.",
+    answers: answer("Start a new card"),
+    act: () => declare("card", { source: name }, "The next photo starts a new card."),
+  });
+};
+$("boxes").onclick = ({ clientX, clientY }) => {
+  if (!shown.photo) return;
+  const { left, top, width } = $("stage").getBoundingClientRect();
+  const scale = width / shown.width;
+  const box = nearestBox(shown.detections, [(clientX - left) / scale, (clientY - top) / scale], scale);
+  go(link({ view: "review", source: source.name, photo: shown.photo, catch: box?.id }));
 };
 new IntersectionObserver((entries) => {
   inView = entries.at(-1).isIntersecting;

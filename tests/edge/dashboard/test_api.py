@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -15,8 +16,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from rtsp import wait_until
 from served import AWKWARD, NOW, jpeg, seen, served
 
+from pestwatch.edge.capture.frame import Frame, Picture
+from pestwatch.edge.store.photos import crop_jpeg
 from pestwatch.edge.store.records import Batch, Event, Photo
-from pestwatch.edge.store.review import regions_of
+from pestwatch.edge.store.regions import regions_of
+from pestwatch.edge.store.statements import standing
 
 
 @pytest.fixture
@@ -80,7 +84,7 @@ def test_the_gallery_comes_in_pages_with_crops(site):
 
 def test_a_card_change_and_regions_reach_the_store(site):
     assert site.http.post("/api/card", json={}).json()["source"] == "trap"
-    assert len(site.store.query("SELECT * FROM card_changes")) == 1
+    assert len(standing(site.store, ["card changed"])) == 1
     regions = {"zones": [], "lines": [{"name": "gate", "start": [0.5, 0.0], "end": [0.5, 1.0]}]}
     assert site.http.post("/api/regions", json={"source": "hive", "regions": regions}).json() == regions
     assert regions_of(site.store, "hive").lines[0].name == "gate"
@@ -105,7 +109,17 @@ def test_a_card_change_and_regions_reach_the_store(site):
         ("card", "[1", 400, "JSON object"),
         ("card", "7", 400, "JSON object"),
         ("regions", '{"source": "hive", "regions": {"zones": [{"name": "a", "points": []}]}}', 400, "points"),
-        ("dataset.zip", None, 400, "no kept photo has been reviewed"),
+        ("dataset.zip", None, 400, "nothing has been reviewed"),
+        ("catches", '{"ids": [], "verdict": "rejected"}', 400, "ids: "),
+        ("undo", '{"step": 7}', 400, "no step"),
+        ("photos/999", None, 404, "does not hold"),
+        ("photos/12/same-card", "{}", 404, "first photo of a card"),
+        ("weeks?weeks=0", None, 400, "weeks: "),
+        ("thresholds", '{"threshold": {"count": 5, "camera": "trapp"}}', 404, "/api/overview"),
+        ("thresholds", '{"threshold": {"count": 5, "per_day": 1}}', 400, "either"),
+        ("treatments", '{"kind": "note"}', 400, "what was done"),
+        ("treatments", '{"kind": "spray", "time": "0001-01-01T00:00"}', 400, "out of range"),
+        ("shapes", '{"source": "hive"}', 400, "either a zone or a line"),
     ],
 )
 def test_a_bad_request_is_told_why(site, path, body, status, cause):
@@ -210,3 +224,120 @@ def test_reviewed_photos_export_as_a_yolo_data_set_split_by_card(site, tmp_path)
     assert np.loadtxt(train) == pytest.approx(np.array(expected), abs=1e-6)
     assert np.loadtxt(val).tolist() == [1, 0.05, 0.05, 0.1, 0.1]
     assert cv2.imread(str(folder / "images" / "train" / f"{train.stem}.jpg")).shape == (480, 640, 3)
+
+
+def exported(site):
+    archive = zipfile.ZipFile(io.BytesIO(site.http.get("/api/dataset.zip").raise_for_status().content))
+    verdicts = csv.DictReader(io.StringIO(archive.read("verdicts.csv").decode("utf-8-sig")))
+    return archive, {int(row["id"]): row for row in verdicts}
+
+
+def labels_of(archive, image):
+    return np.loadtxt(
+        io.BytesIO(archive.read(image.replace("images/", "labels/").replace(".jpg", ".txt"))), ndmin=2
+    )
+
+
+@pytest.mark.parametrize(
+    "box", [(300, 200, 320, 210), (2, 3, 22, 13), (100, 50, 400, 300), (600, 100, 640, 300)]
+)
+def test_a_verdict_with_no_photo_is_exported_on_its_crop_and_one_with_no_crop_is_listed(site, box):
+    image = np.full((480, 640, 3), 255, np.uint8)
+    image[box[1] : box[3], box[0] : box[2]] = 0
+    visit = Event(site.store.new_id(), "hive", "visit", NOW, "thrips", 0.9, *box, "")
+    site.store.commit(
+        Batch([visit], crops={visit.id: crop_jpeg(Frame("hive", 0, NOW, Picture.of(image)), box)})
+    )
+    bare = site.http.get("/api/catches?source=trap").json()[-1]["id"]
+    site.http.post("/api/catches", json={"ids": [visit.id, bare], "verdict": "relabelled", "class": AWKWARD})
+
+    archive, verdicts = exported(site)
+    assert {number: (row["class"], bool(row["image"])) for number, row in verdicts.items()} == {
+        visit.id: (f"'{AWKWARD}", True),
+        bare: (f"'{AWKWARD}", False),
+    }
+    name, description = verdicts[visit.id]["image"], yaml.safe_load(archive.read("data.yaml"))
+    assert name.startswith(description["train"])
+    dark = cv2.imdecode(np.frombuffer(archive.read(name), np.uint8), cv2.IMREAD_GRAYSCALE) < 128
+    left, top, width, height = cv2.boundingRect(dark.astype(np.uint8))
+    ((number, *place),) = labels_of(archive, name)
+    assert description["names"][int(number)] == AWKWARD
+    expected = left + width / 2, top + height / 2, width, height
+    assert np.multiply(place, dark.shape[::-1] * 2) == pytest.approx(expected, abs=1.5)
+
+
+def test_an_undo_restores_the_name_and_names_differing_in_case_are_one(site):
+    first, second, *_ = site.catches
+
+    def say(catch, verdict, name=None):
+        return site.http.post(f"/api/catches/{catch}", json={"verdict": verdict, "class": name}).json()
+
+    say(first, "relabelled", "Fungus gnat")
+    say(second, "relabelled", "fungus  gnat")
+    say(second, "confirmed")
+    site.http.post("/api/undo", json=say(first, "rejected")).raise_for_status()
+    assert source(site, "trap")["today"] == {"whitefly": 1, "thrips": 1, "Fungus gnat": 2}
+    assert site.http.get("/api/review?source=trap").json() | {"cards": []} == {
+        "reviewed": 2,
+        "total": 5,
+        "cards": [],
+    }
+    assert len(site.http.get("/api/catches?source=trap&unreviewed=true").json()) == 3
+
+
+def test_the_least_certain_come_first_in_pages(site):
+    scores = np.random.default_rng(0).integers(30, 34, 20) / 100
+    events = [
+        Event(site.store.new_id(), "hive", "visit", NOW, "moth", score, 0, 0, 8, 8, "") for score in scores
+    ]
+    site.store.commit(Batch(events))
+    found, asked = [], {"class": "Moth", "order": "uncertain", "limit": 7}
+    while page := site.http.get("/api/catches", params=asked).json():
+        found += page
+        asked["after"] = page[-1]["id"]
+    assert [(each["score"], each["id"]) for each in found] == sorted((each.score, each.id) for each in events)
+
+
+def test_a_photo_is_sent_once_to_a_browser_that_has_it(site):
+    path = f"/api/photos/{site.http.get(f'/api/catches/{site.catches[0]}/photo').json()['id']}/image"
+    first = site.http.get(path)
+    assert cv2.imdecode(np.frombuffer(first.content, np.uint8), cv2.IMREAD_COLOR).shape == (480, 640, 3)
+    assert site.http.get(path, headers={"If-None-Match": first.headers["etag"]}).status_code == 304
+
+
+def zone(name):
+    return {"name": name, "points": [[0.1, 0.1], [0.5, 0.1], [0.3, 0.5]]}
+
+
+def test_shapes_saved_at_once_from_several_browsers_are_all_kept(site):
+    def save(number):
+        return site.http.post(
+            "/api/shapes", json={"source": "hive", "zone": zone(f"zone {number}")}
+        ).status_code
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(save, [*range(8), 7])) == [200] * 8 + [400]
+    assert len(regions_of(site.store, "hive").zones) == 8
+
+
+def test_a_shape_added_to_the_settings_counts_whatever_was_drawn_or_removed_before(site):
+    def counting():
+        return [each.name for each in regions_of(site.store, "hive").zones]
+
+    site.store.set_note("regions of hive", {"zones": [zone("old")]})
+    site.http.post("/api/shapes", json={"source": "hive", "zone": zone("drawn")})
+    for name in ("old", "drawn"):
+        site.http.delete("/api/shapes", params={"source": "hive", "name": name}).raise_for_status()
+    site.store.set_note("regions of hive", {"zones": [zone("old"), zone("new")]})
+    assert counting() == ["new"]
+    shapes = site.http.get("/api/shapes?source=hive").json()
+    assert [(each["shape"]["name"], each["counts"], each["count"]["all"]) for each in shapes["shapes"]] == [
+        ("new", True, 0),
+        ("old", False, 0),
+    ]
+    assert shapes["names_used"] == ["drawn", "new", "old"]
+    site.http.post("/api/shapes", json={"source": "hive", "zone": zone("old")})
+    assert counting() == ["old", "new"]
+
+    site.store.set_note("drawn regions of hive", {"zones": [zone("of version 1")], "lines": []})
+    assert counting() == ["of version 1"]

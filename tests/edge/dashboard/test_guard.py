@@ -9,6 +9,7 @@ from pestwatch.edge.dashboard import server
 from pestwatch.edge.dashboard.access import Throttle
 from pestwatch.edge.dashboard.settings import Dashboard
 from pestwatch.edge.dashboard.site import Site
+from pestwatch.edge.store.statements import standing
 from pestwatch.edge.store.store import Store
 
 TOKEN = "correct horse é"
@@ -17,6 +18,8 @@ PATHS = (
     "/api/catches",
     "/api/picture?source=trap",
     "/api/counts.csv",
+    "/api/weeks",
+    "/api/photos/latest",
     "/healthz",
     "/metrics",
 )
@@ -53,7 +56,7 @@ def test_with_a_token_nothing_is_told_or_changed_without_it(tmp_path):
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer"}):
             assert {site.http.get(path, headers=headers).status_code for path in PATHS} == {401}
             assert site.http.post("/api/card", json={}, headers=headers).status_code == 401
-        assert site.store.query("SELECT * FROM card_changes") == []
+        assert standing(site.store) == []
         bearer = {"Authorization": f"Bearer {TOKEN}".encode(), "Host": "station.example"}
         assert {site.http.get(path, headers=bearer).status_code for path in PATHS} == {200}
 
@@ -78,7 +81,7 @@ def test_requests_made_for_another_page_are_refused(tmp_path, headers):
     with served(tmp_path) as site:
         assert {site.http.get(path, headers=headers).status_code for path in PATHS} == {403}
         assert site.http.post("/api/card", json={}, headers=headers).status_code == 403
-        assert site.store.query("SELECT * FROM card_changes") == []
+        assert standing(site.store) == []
 
 
 def test_forms_and_huge_bodies_are_refused_but_a_link_to_the_page_works(tmp_path):

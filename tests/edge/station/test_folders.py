@@ -32,6 +32,8 @@ from pestwatch.edge.station import file_feed
 from pestwatch.edge.station.trap_recorder import TrapRecorder
 from pestwatch.edge.store import review
 from pestwatch.edge.store.records import Card, Event, Look
+from pestwatch.edge.store.regions import draw_regions
+from pestwatch.edge.store.statements import card_change, state
 from pestwatch.edge.store.store import Store
 
 
@@ -118,7 +120,7 @@ def test_a_declared_change_starts_a_card_and_keeps_the_history(trap, store):
     save_photo(trap, 0, scatter(5))
     run(store, trap)
     with Store(store) as opened:
-        review.declare_card_change(opened, at=JUNE + 60)
+        state(opened, card_change(opened, at=JUNE + 60))
     save_photo(trap, 1, scatter(6))
     run(store, trap)
     assert (total(store), len(records(store, Card))) == (11, 2)
@@ -185,7 +187,7 @@ def test_a_video_gives_visits_with_dwell_crossings_and_effort(tmp_path, store):
 def test_lines_drawn_later_outrank_the_settings(tmp_path, store):
     run(store, video(tmp_path / "a_20260601_120000.mp4", 1), camera={"name": "hive"})
     with Store(store) as opened:
-        review.draw_regions(opened, "hive", Regions(lines=(Line(name="new", start=(0.3, 0), end=(0.3, 1)),)))
+        draw_regions(opened, "hive", Regions(lines=(Line(name="new", start=(0.3, 0), end=(0.3, 1)),)))
     run(store, video(tmp_path / "a_20260601_130000.mp4", 2), camera={"name": "hive"})
     assert [(row["line"], row["count"]) for row in rows(store, what="lines")] == [("new", 0), ("new", 2)]
 

@@ -9,7 +9,7 @@ import pytest
 from stations import HOUR, JUNE, records, rows, run, save_photo, scatter, total
 
 from pestwatch.edge import PestwatchError
-from pestwatch.edge.store import database, review
+from pestwatch.edge.store import album, database, review
 from pestwatch.edge.store.records import (
     REPLICATED,
     Alert,
@@ -184,7 +184,7 @@ def test_the_gallery_pages_through_catches_of_one_moment(trap_store):
         while page := review.gallery(store, after=seen[-1] if seen else None, limit=2):
             seen += [sighting.event.id for sighting in page]
         assert seen == [event.id for event in store.records(Event)][::-1]
-        assert [len(boxes) for _, _, boxes in review.kept_photos(store)] == [3, 5, 8]
+        assert [len(album.boxes_on(store, photo)) for photo in album.kept_photos(store)] == [8, 5, 3]
 
 
 def test_the_cap_prunes_photos_then_old_crops_and_never_counts(tmp_path):
