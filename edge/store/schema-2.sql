@@ -97,9 +97,6 @@ UPDATE revisions SET "table" = 'statements' WHERE "table" = 'corrections';
 INSERT INTO revisions SELECT NULL, 'statements', id, random() FROM statements WHERE kind = 'card changed';
 INSERT INTO revisions SELECT NULL, 'events', id, random() FROM events WHERE coalesce(since, user_label, verdict) IS NOT NULL;
 
-CREATE VIEW corrections AS SELECT id, user_label AS label FROM events WHERE visit IS NULL AND coalesce(user_label, verdict) IS NOT NULL;
-CREATE VIEW card_changes AS SELECT source, at AS time FROM statements WHERE kind = 'card changed' AND NOT undone;
-
 -- No look at a card is later than this, so that a report of the last weeks passes over years of cards.
 CREATE TABLE cards_seen (
     source TEXT NOT NULL, card INTEGER NOT NULL, until REAL NOT NULL, PRIMARY KEY (source, card)
