@@ -16,17 +16,17 @@ import numpy as np
 
 from ..cli.console import print_table
 from ..cli.options import model_option, scale_option
-from ..edge.capture.frame import Picture
-from ..edge.core.arrays import Boxes, Floats, Indices
+from ..edge.capture.frame import Frame, Picture
+from ..edge.core.arrays import Boxes, Floats
 from ..edge.core.boxes import centres
 from ..edge.counting.trap import (
-    SCORE_FLOOR,
     Catch,
     CatchKey,
     MemoryArchive,
     Observation,
     TrapCounter,
     count_trap,
+    observations,
 )
 from ..edge.detect.detector import Detector
 from .seasons import CONDITIONS, HOUR, START, CardSeason, Condition, View
@@ -75,46 +75,41 @@ def make_season(
     paths: Sequence[Path], condition: Condition, detector: Detector, seed: int, count: int
 ) -> Season:
     """One trap's photos, with a change of card after each `count`."""
-    random, count, for_cards = (
-        np.random.default_rng(seed),
-        condition.photos or count,
-        detector.for_cards(SCORE_FLOOR),
+    random, count = np.random.default_rng(seed), condition.photos or count
+    truths: list[Truth] = []
+
+    def frames() -> Iterator[Frame]:
+        for number, path in enumerate(paths):
+            card = CardSeason(path, condition, count, random)
+            times = _START + (number * count + np.arange(count)) * condition.hours * HOUR
+            arrivals = times[np.append(card.arrival, 0)]
+            for index, (photo, view, taken) in enumerate(zip(card.photos(), card.views, times, strict=True)):
+                truths.append(Truth(taken, view, card.size, card.boxes, arrivals, index in card.spoiled))
+                saved = np.asarray(cv2.imdecode(cv2.imencode(".jpg", photo)[1], cv2.IMREAD_COLOR))
+                yield Frame("trap.jpg", 0, taken, Picture.of(saved))
+
+    seen = [replace(each, received=_START + 200 * _DAY) for each in observations(detector, frames())]
+    last = [each for each in seen if each.id % count == count - 1]
+    on_last = sum(
+        int((each.detections.score > np.take(each.thresholds, each.detections.class_id)).sum())
+        for each in last
     )
-    thresholds, observations, on_last = detector.selection.thresholds, [], 0
-    truths: dict[int, Truth] = {}
-    for number, path in enumerate(paths):
-        card = CardSeason(path, condition, count, random)
-        times = _START + (number * count + np.arange(count)) * condition.hours * HOUR
-        for index, photo in enumerate(card.photos()):
-            image = np.asarray(cv2.imdecode(cv2.imencode(".jpg", photo)[1], cv2.IMREAD_COLOR))
-            if (found := for_cards(image)).problem:
-                continue
-            id, taken, arrivals = len(truths) + 1, float(times[index]), times[np.append(card.arrival, 0)]
-            truths[id] = Truth(
-                taken, card.views[index], card.size, card.boxes, arrivals, index in card.spoiled
-            )
-            seen = Observation.of(Picture.of(image), found, detector.classes, thresholds, time=taken, id=id)
-            observations.append(replace(seen, received=_START + 200 * _DAY))
-        on_last += int((found.score >= np.array(thresholds)[found.class_id]).sum())
     if condition.wrong_times:
-        observations = list(_with_wrong_times(observations))
-    order: Indices = (
-        random.permutation(len(observations)) if condition.shuffled else np.arange(len(observations))
-    )
-    arrived = [replace(observations[row], id=id) for id, row in enumerate(order.tolist(), 1)]
-    return Season(
-        arrived, {id: truths[observations[row].id] for id, row in enumerate(order, 1)}, len(paths), on_last
-    )
+        seen = list(_with_wrong_times(seen))
+    if condition.shuffled:
+        seen = [seen[row] for row in random.permutation(len(seen))]
+    arrived = [replace(each, id=id) for id, each in enumerate(seen, 1)]
+    return Season(arrived, {id: truths[each.id] for id, each in enumerate(seen, 1)}, len(paths), on_last)
 
 
-def _with_wrong_times(observations: list[Observation]) -> Iterator[Observation]:
+def _with_wrong_times(photos: list[Observation]) -> Iterator[Observation]:
     """A photo dated ten years on, a copy with only its file's time, and a clock that resets for good."""
-    reset = observations[2 * len(observations) // 3]
-    for index, seen in enumerate(observations):
+    reset = photos[2 * len(photos) // 3]
+    for index, seen in enumerate(photos):
         yield replace(seen, time=seen.time - reset.time + _FACTORY_DATE) if seen.id >= reset.id else seen
-        if index == len(observations) // 6:
+        if index == len(photos) // 6:
             yield replace(seen, time=seen.time + 3650 * _DAY)
-            yield replace(observations[1], time=seen.received, doubtful=True)
+            yield replace(photos[1], time=seen.received, doubtful=True)
 
 
 def score_season(season: Season) -> Score:

@@ -66,7 +66,7 @@ class Observation:
     ) -> Observation:
         """`detections` may go below the `thresholds`, which are those of the `classes`."""
         contrast, saturation = measure_contrast(picture)
-        passed = detections.score >= np.array(thresholds, np.float32)[detections.class_id]
+        passed = detections.score > np.array(thresholds, np.float32)[detections.class_id]
         landmarks = find_landmarks(contrast, detections.xyxy[passed] * (LONG_SIDE / max(picture.size)))
         found = Detections(detections.xyxy, detections.score, detections.class_id, detections.truncated)
         return cls(

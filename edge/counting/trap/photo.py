@@ -32,7 +32,7 @@ class Photo:
         floor = np.array([(thresholds or {}).get(name, value) for name, value in own], np.float32)[
             found.class_id
         ]
-        passed = (found.score >= floor) | (observation.inherited is not None)
+        passed = (found.score > floor) | (observation.inherited is not None)
         drawn = np.array([mark.box for mark in marked], np.float32).reshape(-1, 4)
         for box in [mark.replaces or mark.box for mark in marked] + drawn.tolist():
             passed &= iou(found.xyxy, np.array(box)) < _REPLACED_IOU

@@ -5,11 +5,13 @@ from functools import cache
 from pathlib import Path
 from zipfile import ZipFile
 
+import cv2
 import numpy as np
 import pytest
 from traps import WEEK, Trap, at, camera, insects, photo
 
 from pestwatch.edge import PestwatchError
+from pestwatch.edge.app.simulation import simulated_trap
 from pestwatch.edge.counting.tables import pack
 from pestwatch.edge.counting.trap import (
     CardChange,
@@ -209,3 +211,16 @@ def test_an_observation_of_a_later_version_is_refused():
 def test_a_series_is_a_name_without_its_date_or_number():
     names = ["a_2026-06-01.jpg", "a_20260702_1200.png", "a_02-07-2026_03-10.jpg", "a_0105.jpg", "b_0105.jpg"]
     assert [series_of(Path(name)) == series_of(Path("a_.jpg")) for name in names] == [True] * 4 + [False]
+
+
+def test_the_manuals_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    photos = list(simulated_trap(0, 2, 2, 0))
+    for day, simulated in enumerate(photos, 1):
+        cv2.imwrite(f"photos/2026-06-0{day}.jpg", simulated.image)
+    page = (Path(__file__).parents[3] / "docs/traps.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert (
+        capsys.readouterr().out == f"{sum(each.arrivals for each in photos)} catches, of which undated: 0\n"
+    )
