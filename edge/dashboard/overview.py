@@ -29,6 +29,11 @@ route = Routes()
 _ALERTS_SHOWN = 50
 
 
+class Asked(Nothing):
+    today_of: str | None = None
+    """The only source whose `today` is wanted. Those of all take as long again as the rest."""
+
+
 class _NewThreshold(Nothing):
     threshold: Threshold
 
@@ -38,12 +43,12 @@ class _Key(Nothing):
 
 
 @route("GET", "/api/overview")
-def overview(site: Site, _: Nothing) -> Any:
+def overview(site: Site, asked: Asked) -> Any:
     store, now = site.store, site.clock()
     found = reports.overview(store, now)
     zone, changes = found.zone, last_card_changes(store)
     todays: dict[str, list[Series]] = defaultdict(list)
-    for series in today(store, now).series:
+    for series in today(store, now, asked.today_of).series:
         todays[series.source].append(series)
     return {
         "name": site.name,
@@ -53,8 +58,8 @@ def overview(site: Site, _: Nothing) -> Any:
         "largest_upload_bytes": PHOTO_MEGABYTES * 10**6,
         "sources": [
             _standing(each, zone)
-            | _today(todays[each.source])
             | _card(each.card, changes.get(each.source), zone)
+            | (_today(todays[each.source]) if asked.today_of in (None, each.source) else {})
             for each in found.standings
         ],
         "relabels": given_names(store),

@@ -67,7 +67,7 @@ async function refresh() {
   // Another view opens at once on the figures at hand, so a round goes on where there is no signal.
   if (last && shownAt !== location.search) showView(last).catch(() => {});
   try {
-    const [overview, health] = await Promise.all([get("overview"), get("health")]).catch((error) => {
+    const [overview, health] = await Promise.all([get("overview", { today_of: here().source ?? "" }), get("health")]).catch((error) => {
       if (error.status !== 401) fallSilent(error.status && error.message);
       throw error;
     }).finally(() => clearTimeout(patience));

@@ -9,6 +9,7 @@ import { undo } from "./steps.js";
 const HEADINGS = { trap: "New catches today", visits: "Visits today", present: "In view today, on average" };
 
 function todayTile({ mode, today, today_undated: undated, today_doubtful: doubtful, last_seen: seen }) {
+  if (today === undefined) return tile(HEADINGS[mode], "…");
   if (!today) return tile(HEADINGS[mode], "–", note(seen ? `Last seen ${moment(seen)}` : "Not observed today"));
   const total = number(sum(Object.values(today)));
   return tile(HEADINGS[mode], doubtful ? `${total}?` : total, [

@@ -16,7 +16,7 @@ from served import AWKWARD, NOW, fill
 from pestwatch.benchmarks.fleet import exactly_once
 from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.edge.core.faults import Faults
-from pestwatch.edge.dashboard.overview import overview
+from pestwatch.edge.dashboard.overview import Asked, overview
 from pestwatch.edge.dashboard.site import Site
 from pestwatch.edge.fleet.collector import Collector
 from pestwatch.edge.fleet.notices import Notices
@@ -62,7 +62,7 @@ def test_counts_corrections_alerts_and_health_arrive_through_a_broker_restart(st
         assert "no count is lost" in wait_until(faults.current)["broker"]
         broker.start()
         wait_until(lambda: agree(central, station) and not faults.current())
-        shown = overview(Site(central, "all", clock=lambda: NOW), None)
+        shown = overview(Site(central, "all", clock=lambda: NOW), Asked())
     (trap,) = (each for each in shown["sources"] if each["mode"] == "trap")
     assert (trap["name"], trap["today"]) == ("north/trap", {"whitefly": 3, "thrips": 450})
     assert [(each["value"], each["limit"]) for each in trap["thresholds"]] == [(3, 3)]
