@@ -89,7 +89,7 @@ def command(
         on_stop_signal(station.stop)
         counting = ", ".join(f"{status.name} ({status.mode})" for status in station.cameras.values())
         note(f"Counting {counting} on {station.detector.engine.name}, into {settings.store}.")
-        note(f"The model is {station.detector.description}.")
+        note(f"Running {station.detector.description}.")
         with services(station, settings, None if no_dashboard else settings.dashboard.at(host, port)):
             station.run()
         print_tables(station.store, tally(station.store), sys.stdout, latest=15)

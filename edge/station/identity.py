@@ -10,6 +10,7 @@ from pathlib import Path
 from ..capture.address import name_in_version_1, source_name
 from ..capture.sources import FileSource
 from ..core.errors import PestwatchError
+from ..counting.trap import Observed, observe
 from ..detect.detector import Detector
 from ..detect.scaling import SteadyScale
 from ..store.records import Place, Source
@@ -19,7 +20,6 @@ from ..store.store import Store
 from ..store.traps import TrapKeeper
 from .fingerprints import file_digest
 from .plan import Plan
-from .trap_recorder import Observed, observe
 
 _SAMPLES = 3  # files by which a folder is known
 _log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..capture.frame import Frame
-from ..counting.trap import Observation
+from ..counting.trap import Observation, Observed, observe
 from ..detect.detector import Detector
 from ..detect.scaling import SteadyScale
 from ..reports.refresh import refresh
@@ -24,7 +24,6 @@ from .fingerprints import file_digest
 from .provenance import detector_key, note_detector
 from .settings import Camera, StationSettings
 from .station import Station
-from .trap_recorder import Observed, observe
 
 
 class Recounted(NamedTuple):

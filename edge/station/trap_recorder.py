@@ -5,12 +5,11 @@ from __future__ import annotations
 import logging
 import sqlite3
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from ..capture.frame import Frame, Gap
-from ..counting.trap import SCORE_FLOOR, Observation, series_of
-from ..detect.detector import Detector, Result
+from ..counting.trap import Observed, observe
+from ..detect.detector import Result
 from ..detect.scaling import SteadyScale
 from ..store.records import Arrival, Look, StoredObservation
 from ..store.store import set_note
@@ -22,38 +21,6 @@ TRAP_INTERVAL_SECONDS = 600.0
 
 _PHOTOS_A_REPLAY = 200  # raising it loses more work to a kill
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Observed(Result):
-    observation: Observation | None
-    """None if the picture shows nothing."""
-
-
-def observe(
-    detector: Detector, items: Iterable[Frame | Gap], scale: SteadyScale
-) -> Generator[Result | Gap, None, None]:
-    """Each Result is an Observed, whose detections are those that pass the thresholds."""
-    thresholds, model = detector.selection.thresholds, detector.model.sha256
-
-    def study(result: Result) -> Observed:
-        frame, found = result.frame, result.detections
-        if found.problem:
-            return Observed(frame, found, None)
-        observation = Observation.of(
-            frame.picture,
-            found,
-            detector.classes,
-            thresholds,
-            time=frame.time,
-            # A live camera's times may be wrong, but they are in order.
-            doubtful=frame.time_doubtful and frame.is_photo,
-            series="" if frame.live else series_of(Path(frame.source)),
-            model=model,
-        )
-        return Observed(frame, found[found.score > [thresholds[n] for n in found.class_id]], observation)
-
-    return detector.for_cards(SCORE_FLOOR).stream(items, then=study, steady=scale)
 
 
 class TrapRecorder(Recorder):
