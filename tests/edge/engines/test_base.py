@@ -26,7 +26,7 @@ def test_an_engines_first_run_is_alone_and_later_ones_overlap(dots_onnx):
 
     model = load_model(dots_onnx)
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(Detector(model, Watched(model)), [np.zeros((64, 64, 3), np.uint8)] * 3))
+        list(pool.map(Detector(model, Watched(model)), [np.full((64, 64, 3), 150, np.uint8)] * 3))
     assert events == ["in", "out", "in", "in", "out", "out"]
 
 

@@ -10,7 +10,7 @@ from pestwatch.edge import Detector
 
 detectors = [Detector(sys.argv[1], "openvino") for _ in range(2)]
 for detector in detectors:
-    detector(np.zeros((64, 64, 3), np.uint8))
+    detector(np.full((64, 64, 3), 150, np.uint8))
 del detector
 {release}
 gc.collect()

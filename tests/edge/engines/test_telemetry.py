@@ -10,7 +10,7 @@ FORBIDDEN = ("socket.connect", "socket.getaddrinfo", "os.fork")
 sys.addaudithook(lambda event, _: event in FORBIDDEN and os._exit(9))
 import numpy
 from pestwatch.edge import Detector
-Detector(sys.argv[1], sys.argv[2])(numpy.zeros((64, 64, 3), "uint8"))
+Detector(sys.argv[1], sys.argv[2])(numpy.full((64, 64, 3), 150, "uint8"))
 assert not {"torch", "openvino_telemetry", "openvino.tools.ovc"} & set(sys.modules)
 assert sys.argv[2] != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
