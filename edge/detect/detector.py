@@ -20,6 +20,8 @@ from ..model.bundled import BUNDLED_VIDEO_MODEL
 from ..model.decode import Selection
 from ..model.description import BUNDLED_MODEL, Model
 from ..model.manifest import Tile
+from ..naming.namer import Namer
+from ..naming.names_file import load_names
 from .finder import Finder
 from .framing import Framing
 from .inputs import AnyImage, as_frame, frames_of
@@ -40,6 +42,7 @@ class Detector(Finder):
         tile: A tile's side in pixels, `auto` or `off`.
         scale: The factor by which a frame is resized before tiling.
         threads: The most that a CPU engine computes on. By default, one a core.
+        names: A file that `pestwatch teach` wrote, or `greenhouse`. A box's class is then its taught name.
 
     What is left out comes from the model's manifest. Threads may share a detector.
     """
@@ -53,7 +56,9 @@ class Detector(Finder):
         tile: Tile | None = None,
         scale: float | None = None,
         threads: int | None = None,
+        names: str | os.PathLike[str] | None = None,
     ) -> None:
+        self.namer = None if names is None else Namer(load_names(names), threads)
         self.model = model if isinstance(model, Model) else load_model(model)
         self.framing = Framing.choose(self.model, tile, scale)
         self.selection = Selection(_thresholds(self.model, conf), self.model.manifest.nms_iou)
@@ -70,6 +75,11 @@ class Detector(Finder):
         self._opening = threading.Lock()
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        """The model's, and then the taught names."""
+        return self.namer.classes_after(super().classes) if self.namer else super().classes
+
+    @property
     def is_bundled(self) -> bool:
         return self.model.path in (BUNDLED_MODEL, BUNDLED_VIDEO_MODEL)
 
@@ -78,7 +88,8 @@ class Detector(Finder):
         """Which model runs, for a command to say."""
         if self._open_video_twin is None:
             return str(self.model.path)
-        return "the bundled model (sticky-cards for photos, live-insects for video; it names no species)"
+        naming = "" if self.namer else "; it names no species"
+        return f"the bundled model (sticky-cards for photos, live-insects for video{naming})"
 
     @overload
     def __call__(self, image: AnyImage) -> Detections: ...
@@ -96,7 +107,8 @@ class Detector(Finder):
         return found
 
     def detect(self, frame: Frame) -> Detections:
-        return self.look(frame).insects
+        found = self.look(frame).insects
+        return self.namer.name(frame, found) if self.namer else found
 
     def stream(
         self,
@@ -116,13 +128,28 @@ class Detector(Finder):
         With `moving_only`, a video's boxes are its live insects: see `Movers`.
         """
         for_video = None if self._is_for_cards else self.for_video
-        pipeline = Pipeline(self, for_video, skip_still, moving_only, steady, then or (lambda result: result))
+        name = self.namer and self.namer.for_one_pass()
+
+        def finish(result: Result) -> Result:
+            if name:
+                result = Result(result.frame, name(result.frame, result.detections))
+            return then(result) if then else result
+
+        pipeline = Pipeline(self, for_video, skip_still, moving_only, steady, finish)
         with closing(frames_of(source)) as items:
             yield from pipeline.results(items)
 
+    def without_names(self) -> Detector:
+        """A twin on the same engine, for a counter: the store names each catch and visit, once."""
+        twin = copy.copy(self)
+        twin.namer = None
+        if self._open_video_twin:  # so that the two share that one too
+            twin._open_video_twin, twin._opening = self.for_video, threading.Lock()
+        return twin
+
     def for_cards(self, lowest_score: float) -> Detector:
         """A twin on the same engine that refuses a dim card, and also gives the boxes that fall short."""
-        twin = copy.copy(self)
+        twin = self.without_names()
         twin._is_for_cards, twin._dimmest_median = True, DARK_CARD
         if self.model.output_layout.needs_nms:  # there, they would read as truncation
             floors = tuple(min(threshold, lowest_score) for threshold in self.selection.thresholds)

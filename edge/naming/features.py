@@ -1,0 +1,96 @@
+"""What an insect looks like, as one row of bytes: the network's features, its colour and its size."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Boxes, Floats, Image
+from ..core.machine import usable_cores
+from ..engines.base import cpu_lanes
+from .network import HEAD_WIDTH, TEXTURE_WIDTH, VIEW_SIDE, open_network
+
+Features = NDArray[Any]
+"""N x WIDTH bytes. Names files and stores keep them, so a change of their meaning needs a new version."""
+
+_COLOUR_WIDTH = 24
+HEAD = slice(0, HEAD_WIDTH)
+TEXTURE = slice(HEAD.stop, HEAD.stop + TEXTURE_WIDTH)
+COLOUR = slice(TEXTURE.stop, TEXTURE.stop + _COLOUR_WIDTH)
+SIZE = slice(COLOUR.stop, COLOUR.stop + 2)
+WIDTH = SIZE.stop
+
+_CLOSE_SHARE = 0.75  # of the box, in the close views: many boxes are loose
+_THUMBNAIL_SIDE, _THUMBNAIL_RIM = 32, 5
+_QUANTILES = (0.01, 0.05, 0.25, 0.75, 0.95, 0.99)
+_LEVELS_A_ROOT, _LEVELS_A_COLOUR_ROOT, _LEVELS_AN_OCTAVE = 64, 10, 16
+
+
+def cut(image: Image, xyxy: Boxes) -> list[Image]:
+    """Each box's pixels: at least one, wherever it lies."""
+    size = np.array(image.shape[1::-1])
+    first = np.clip(np.round(xyxy[:, :2]), 0, size - 1)
+    edges = np.hstack([first, np.clip(np.round(xyxy[:, 2:]), first + 1, size)]).astype(int).tolist()
+    return [image[top:bottom, left:right] for left, top, right, bottom in edges]
+
+
+def middle(crop: Image, share: float) -> Image:
+    """That share of each side."""
+    down, across = (int(side * (1 - share) / 2 + 0.5) * (side > 2) for side in crop.shape[:2])
+    return crop[down : crop.shape[0] - down, across : crop.shape[1] - across]
+
+
+def embed(crops: Sequence[Image], sides: Floats | None = None, threads: int | None = None) -> Features:
+    """`sides` gives each insect's width and height in its photo, where the crops have been shrunk."""
+    if not len(crops):
+        return np.zeros((0, WIDTH), np.uint8)
+    lanes = cpu_lanes(min(threads or usable_cores(), usable_cores()))
+    network = open_network(lanes)
+
+    def study(crop: Image) -> tuple[Floats, Image]:
+        whole, close = _square(crop, VIEW_SIDE), _square(middle(crop, _CLOSE_SHARE), VIEW_SIDE)
+        # An insect may lie any way round, which the network's photos seldom did.
+        turned = cv2.rotate(whole, cv2.ROTATE_90_COUNTERCLOCKWISE)
+        views = np.stack([whole, turned, cv2.flip(close, 1), cv2.flip(close, -1)])
+        return network(views), _square(whole, _THUMBNAIL_SIDE)
+
+    with ThreadPoolExecutor(lanes, "naming") as pool:
+        outputs, thumbnails = zip(*pool.map(study, crops), strict=True)
+    octaves = np.log2(np.maximum([crop.shape[:2] for crop in crops] if sides is None else sides, 1))
+    size = np.stack([octaves.mean(axis=1), np.ptp(octaves, axis=1)], axis=1)
+    colour = _colour(np.stack(thumbnails))
+    # Roots, so that no one strong response outweighs the rest.
+    levels = [
+        _LEVELS_A_ROOT * np.sqrt(np.stack(outputs)),
+        128 + _LEVELS_A_COLOUR_ROOT * np.sign(colour) * np.sqrt(np.abs(colour)),
+        _LEVELS_AN_OCTAVE * size,
+    ]
+    features: Features = np.hstack(levels).round().clip(0, 255).astype(np.uint8)
+    return features
+
+
+def _square(crop: Image, side: int) -> Image:
+    if max(crop.shape[:2]) > side:
+        return cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA)
+    # Enlarged, a sensor's noise and JPEG's blocks would pass for texture.
+    deviation = min(0.25 * side / max(crop.shape[:2]), 0.6)
+    return cv2.resize(cv2.GaussianBlur(crop, (3, 3), deviation), (side, side), interpolation=cv2.INTER_CUBIC)
+
+
+def _colour(thumbnails: Image) -> Floats:
+    """How the middle of each differs from its border, in Lab, so that the light matters little."""
+    count, rim = len(thumbnails), _THUMBNAIL_RIM
+    lab = cv2.cvtColor(thumbnails.reshape(-1, _THUMBNAIL_SIDE, 3), cv2.COLOR_BGR2Lab).astype(np.float32)
+    planes = lab.reshape(thumbnails.shape).transpose(0, 3, 1, 2)
+    planes[:, 0] *= 100 / 255
+    border = np.concatenate([planes[:, :, 0], planes[:, :, -1], planes[..., 0], planes[..., -1]], axis=2)
+    contrast = planes[..., rim:-rim, rim:-rim].reshape(count, 3, -1) - np.median(border, axis=2)[..., None]
+    weights = np.square(contrast).sum(axis=1, keepdims=True) + 1e-6  # the insect is what stands out
+    weights /= weights.sum(axis=2, keepdims=True)
+    mean = (weights * contrast).sum(axis=2, keepdims=True)
+    spread = np.sqrt((weights * np.square(contrast - mean)).sum(axis=2, keepdims=True))
+    ranked = np.sort(contrast)[..., [round(share * (contrast.shape[2] - 1)) for share in _QUANTILES]]
+    return np.concatenate([ranked, mean, spread], axis=2).reshape(count, _COLOUR_WIDTH)

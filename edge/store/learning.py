@@ -1,0 +1,128 @@
+"""Keeps each catch's and visit's learnt name equal to what the store's lesson teaches."""
+
+import logging
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from ..core.backoff import Backoff
+from ..core.errors import first_line
+from ..core.faults import Faults
+from ..naming.names import Names
+from ..naming.species import ANY_INSECT, NOT_AN_INSECT
+from ..naming.standing import Standing
+from . import features as sql
+from .crops import features_of
+from .lessons import Lesson
+from .store import Store
+
+_NOTE = "naming"
+_POLL_SECONDS = 1.0
+_AT_ONCE = 2000  # insects; a counter waits while their names are written
+_log = logging.getLogger(__name__)
+
+
+class Learner:
+    """Any number may serve one store, in any processes. Afterwards, `reports.refresh` redraws the alerts."""
+
+    def __init__(self, store: Store, stopping: threading.Event | None = None) -> None:
+        self._store, self._stopping = store, stopping or threading.Event()
+        self._revision = -1
+        """Up to which the store has been named."""
+
+    def catch_up(self) -> None:
+        """Nothing is embedded until there is a name to give."""
+        store = self._store
+        with store.reading() as database:
+            revision = sql.last_revision(database)
+        if revision == self._revision or store.read_only or store.note("collector"):
+            return
+        reached, self._revision = self._revision, revision
+        try:
+            self._follow(Lesson.of(store), reached)
+        except BaseException:
+            self._revision = reached
+            raise
+
+    def _follow(self, lesson: Lesson, reached: int) -> None:
+        store, noted = self._store, self._store.note(_NOTE, {})
+        if not (lesson.words or lesson.names_file or noted):
+            return
+        is_same = noted.get("lesson") == lesson.digest and noted["revision"] <= self._revision
+        with store.reading() as database:
+            events = sql.insects_revised(database, max(noted["revision"], reached) if is_same else 0)
+        if is_same and not events:
+            return
+        names = lesson.names(store)
+        outcome: dict[str, object] = {"standings": names.standings if names else []}
+        if not is_same:  # with no lesson, so that a pass which is cut short is made again
+            store.set_note(_NOTE, outcome)
+        for start in range(0, len(events), _AT_ONCE):
+            if self._stopping.is_set():
+                return
+            self._rename(events[start : start + _AT_ONCE], lesson, names)
+        store.set_note(_NOTE, outcome | {"lesson": lesson.digest, "revision": self._revision})
+
+    def _rename(self, events: list[int], lesson: Lesson, names: Names | None) -> None:
+        with self._store.reading() as database:
+            before = sql.learnt_labels(database, events)
+        in_use = names.in_use if names else []
+        # One whose crop is gone keeps its name, for as long as that is taught.
+        after = {event: name if name in in_use else None for event, name in before.items()}
+        if names and in_use:
+            known, features = features_of(self._store, events)
+            after.update(zip(known, names(features), strict=True))
+        for word in lesson.words:
+            if word.verdict == "confirmed" and word.event in after:
+                is_contradicted = word.label != ANY_INSECT or after[word.event] == NOT_AN_INSECT
+                after[word.event] = None if is_contradicted else after[word.event]
+        changes: dict[str | None, list[int]] = defaultdict(list)
+        for event, name in after.items():
+            if name != before.get(event):
+                changes[name].append(event)
+        if changes:
+            self._revision = self._store.write(partial(self._write, changes))
+
+    def _write(self, changes: dict[str | None, list[int]], database: sqlite3.Connection) -> int:
+        """Returns the revision reached: its own changes need no second look."""
+        is_alone = sql.last_revision(database) == self._revision
+        for name, events in changes.items():
+            sql.write_learnt(database, name, events)
+        return sql.last_revision(database) if is_alone else self._revision
+
+
+def standings(store: Store) -> list[Standing]:
+    """As of the last teaching."""
+    return [Standing._make(row) for row in store.note(_NOTE, {}).get("standings", [])]
+
+
+@contextmanager
+def learning(store: Store, faults: Faults, then: Callable[[Store], None]) -> Iterator[None]:
+    """Inside, a thread follows the store's verdicts and new insects, and calls `then` after each look."""
+    stopping = threading.Event()
+
+    def follow() -> None:
+        learner, backoff, pause = Learner(store, stopping), Backoff(_POLL_SECONDS), _POLL_SECONDS
+        while not stopping.wait(pause):
+            try:
+                learner.catch_up()
+                then(store)
+            except Exception as error:  # counting goes on without names
+                _log.debug("naming failed", exc_info=error)
+                faults.set("naming", f"naming: {first_line(error)}")
+                pause = backoff.next_pause()
+            else:
+                faults.clear("naming")
+                backoff.reset()
+                pause = _POLL_SECONDS
+
+    thread = threading.Thread(target=follow, name="naming", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()

@@ -1,0 +1,1 @@
+"""What naming is made from: its feature network, and the examples in a labelled data set."""
