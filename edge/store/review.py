@@ -44,6 +44,7 @@ class CardTotal(NamedTuple):
 
 class Step(NamedTuple):
     first: Statement
+    """With no source, if the step was about several."""
     statements: int
 
 
@@ -105,11 +106,17 @@ def given_names(store: Store) -> list[str]:
 def last_steps(store: Store, source: str | None, limit: int) -> list[Step]:
     """Those that can be undone, newest first, but for treatments."""
     sql = """
-        SELECT *, (SELECT count(*) FROM statements WHERE step = head.step) FROM statements AS head
-        WHERE id = step AND NOT undone AND (?1 IS NULL OR source = ?1)
-        AND kind NOT IN (SELECT value FROM json_each(?2)) ORDER BY id DESC LIMIT ?3"""
-    rows = store.query(sql, (source, json.dumps(TREATMENTS), limit))
-    return [Step(Statement._make(row[:-1]), row[-1]) for row in rows]
+        SELECT head.*, count(*), count(DISTINCT each.source) FROM (
+            SELECT * FROM statements AS head WHERE id = step AND NOT undone
+            AND kind NOT IN (SELECT value FROM json_each(?2))
+            AND (?1 IS NULL OR EXISTS (SELECT 1 FROM statements WHERE step = head.id AND +source = ?1))
+            ORDER BY id DESC LIMIT ?3
+        ) AS head JOIN statements AS each USING (step) GROUP BY step ORDER BY step DESC"""
+    steps = []
+    for *fields, count, its_sources in store.query(sql, (source, json.dumps(TREATMENTS), limit)):
+        first = Statement._make(fields)
+        steps.append(Step(first if its_sources == 1 else first._replace(source=""), count))
+    return steps
 
 
 def last_alerts(store: Store, limit: int) -> list[Alert]:

@@ -34,7 +34,7 @@ const stationReadings = (station) => ({
 function inDetail(station) {
   const cameras = station.cameras.map((camera) => [
     html("h3", {}, camera.name, state(camera.state, ["away", "failing"].includes(camera.state))),
-    readings({
+    camera.mode === "trap" ? note(camera.last_frame ? `Last photo: ${moment(siteTime(camera.last_frame))}` : "No new photo since the station started") : readings({
       "Frames a second": number(camera.fps),
       Latency: milliseconds(camera.latency_ms),
       "Latency, p99": milliseconds(camera.latency_p99_ms),

@@ -33,7 +33,7 @@ function tileOf(insect) {
   const tile = tiles.get(insect);
   const details = [
     insect.time && (insect.undated ? "by " : "") + moment(insect.time),
-    insect.added ? "added by you" : { user: "your name", taught: "taught name" }[insect.named_by] ?? `${Math.round(100 * insect.score)}%`,
+    insect.added ? "added by you" : { user: "named by you", taught: "taught name" }[insect.named_by] ?? `${Math.round(100 * insect.score)}%`,
     insect.dwell_seconds && duration(insect.dwell_seconds),
     !filter.source && insect.source,
   ].filter(Boolean).join(" · ");

@@ -90,7 +90,7 @@ $("round-photo").onchange = async ({ target }) => {
     // No default: either wrong answer spoils the next count.
     await ask({
       question: `Does a fresh card go up at ${name}?`,
-      hint: "The next photo is then counted from an empty card.",
+      hint: `${isVisited(name) ? "This trap has had a photo in this round already. " : ""}After a fresh card, the next photo is counted from none.`,
       answers: [answer("A fresh card goes up", "fresh", ""), answer("This card stays", "stays", "")],
       act: async (given) => {
         await queue(name, file, given.answer === "fresh");

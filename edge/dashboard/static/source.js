@@ -3,7 +3,7 @@
 import { $, button, html, meter, note, show, showMenu } from "./dom.js";
 import { byClass, day, moment, number, sum } from "./format.js";
 import { bind } from "./place.js";
-import { UNITS, banner, chip, doubtsOf, faultBanners, levelOf, shareOf, showAlerts, tile } from "./standing.js";
+import { banner, chip, doubtsOf, faultBanners, levelOf, shareOf, showAlerts, tile } from "./standing.js";
 import { undo } from "./steps.js";
 
 const HEADINGS = { trap: "New catches today", visits: "Visits today", present: "In view today, on average" };
@@ -20,7 +20,7 @@ function todayTile({ mode, today, today_undated: undated, today_doubtful: doubtf
 }
 
 function rateTile({ mode, rate, rates, trend, truncated, stale, last_seen: seen }) {
-  const figure = [truncated && rate ? "≥" : "", number(rate), rates && html("small", {}, UNITS[mode])];
+  const figure = [truncated && rate ? "≥" : "", number(rate), rates && html("small", {}, mode === "present" ? "in view" : "a day")];
   const text = rates ? [byClass(Object.entries(rates)), trend].filter(Boolean).join(", ") : "A rate takes two dated photos of a card, or a while of video";
   return tile(stale ? `7 days to ${day(seen)}` : "Last 7 days", figure, note(text), stale ? "old" : "");
 }

@@ -2,6 +2,7 @@
 
 const FINGER_PIXELS = 22;
 const TAP_PIXELS = 8;
+const MARGIN_PIXELS = 56;
 const MOST_SCALE = 8;
 
 export const centreOf = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
@@ -74,8 +75,10 @@ export class Zoom {
     this.scale = Math.max(Math.min(scale, MOST_SCALE), whole);
     this.#isWhole = this.scale === whole;
     const seen = room.map((length) => length / this.scale);
+    // It can be dragged a little past its edges, out from under the buttons.
+    const reach = seen.map((length) => length / 2 - MARGIN_PIXELS / this.scale);
     this.#centre = this.#size.map((length, axis) =>
-      seen[axis] >= length ? length / 2 : Math.min(Math.max(centre[axis], seen[axis] / 2), length - seen[axis] / 2));
+      this.#isWhole || 2 * reach[axis] >= length ? length / 2 : Math.min(Math.max(centre[axis], reach[axis]), length - reach[axis]));
     const [left, top] = this.#centre.map((value, axis) => value - seen[axis] / 2);
     this.#frame.querySelector("img").style.transform = `scale(${this.scale}) translate(${-left}px, ${-top}px)`;
     this.#frame.querySelector("svg").setAttribute("viewBox", [left, top, ...seen].join(" "));

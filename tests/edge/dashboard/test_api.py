@@ -341,3 +341,13 @@ def test_a_shape_added_to_the_settings_counts_whatever_was_drawn_or_removed_befo
 
     site.store.set_note("drawn regions of hive", {"zones": [zone("of version 1")], "lines": []})
     assert counting() == ["of version 1"]
+
+
+def test_a_step_about_several_sources_is_listed_at_each_and_undone_whole(site):
+    ids = [site.catches[0], site.http.get("/api/catches?source=hive").json()[0]["id"]]
+    step = site.http.post("/api/catches", json={"ids": ids, "verdict": "rejected"}).json()["step"]
+    for name in ("trap", "hive"):
+        (listed,) = site.http.get("/api/steps", params={"source": name}).json()
+        assert (listed["step"], listed["source"], listed["description"]) == (step, None, "Rejected 2 insects")
+    site.http.post("/api/undo", json={"step": step})
+    assert (site.http.get("/api/steps").json(), site.http.get("/api/review").json()["reviewed"]) == ([], 0)
