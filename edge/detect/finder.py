@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from ..capture.frame import Frame
@@ -20,8 +21,9 @@ from .framing import Framing, Pixels
 from .quality import picture_problem
 from .scaling import Scales
 from .seams import join_tiles
+from .views import FAINTEST_SHARE, SECOND_SCALE, averaged, upside_down
 
-_MOST_LOOKS = 3
+_MOST_SCALES = 3
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,13 @@ class Finder:
         """Such a picture is not given to the model, which may see anything in it."""
         return bool(picture_problem(image, True, self._dimmest_median))
 
-    def boxes(self, image: Image, layout: Layout, overlapped: bool = False) -> Detections:
+    def boxes(
+        self, image: Image, layout: Layout, overlapped: bool = False, selection: Selection | None = None
+    ) -> Detections:
         """In scaled pixels."""
         if self.shows_nothing(image):
             return Detections.empty()
-        return join_tiles(self.engine.detect(image, layout, self.selection, overlapped), layout)
+        return join_tiles(self.engine.detect(image, layout, selection or self.selection, overlapped), layout)
 
     def insects(self, boxes: Detections, image: Image, layout: Layout, size: Size) -> Detections:
         """What every count starts from: in pixels of `size`, one box an insect, and none in the dark."""
@@ -85,22 +89,32 @@ class Finder:
 
     def _look_closely(self, frame: Frame, held: int | None, overlapped: bool) -> Finding:
         """At the card alone, and again at another scale if its insects prove too small or too large."""
-        pixels, framing = Pixels(frame), self.framing
+        pixels, framing, manifest = Pixels(frame), self.framing, self.model.manifest
         overview = pixels.at(framing.photo_scales(frame.size, None).at(max(held or 0, 0)))
-        cards = find_cards(overview) if self.model.manifest.card_only else None
+        cards = find_cards(overview) if manifest.card_only else None
         scales = framing.photo_scales(frame.size, cards.share if cards else None)
-        step, tried = held or 0, set()
-        while True:
-            image, corner, size = pixels.part(scales.at(step), cards.extent if cards else None)
-            layout = framing.layout(size, scales.at(step))
-            found = self.insects(self.boxes(image, layout, overlapped), image, layout, size)
+        faintest = FAINTEST_SHARE * min(manifest.class_thresholds)
+        selection = self.selection
+        if manifest.card_only:
+            selection = replace(selection, thresholds=tuple(min(t, faintest) for t in selection.thresholds))
+
+        def view(scale: float, turned: bool = False) -> Detections:
+            image, corner, size = pixels.part(scale, cards.extent if cards else None)
+            image, layout = cv2.flip(image, -1) if turned else image, framing.layout(size, scale)
+            found = self.insects(self.boxes(image, layout, overlapped, selection), image, layout, size)
+            found = upside_down(found, size) if turned else found
             found = found.with_boxes(found.xyxy + np.tile(corner, 2))
-            if cards:
-                found = found[cards.hold(centres(found.xyxy) / frame.size)]
+            return found[cards.hold(centres(found.xyxy) / frame.size)] if cards else found
+
+        step, tried = held or 0, set[int]()
+        while True:
+            found = view(scales.at(step))
             tried.add(scales.nearest(step))
             better = self.better_step(scales, step, found, step == held)
-            if better is None:
-                return Finding(found, held)
-            if scales.nearest(better) in tried or len(tried) == _MOST_LOOKS:
-                return Finding(found, step)
+            if better is None or scales.nearest(better) in tried or len(tried) == _MOST_SCALES:
+                break
             step = better
+        if manifest.card_only and len(found):
+            found = averaged(found, view(SECOND_SCALE * scales.at(step), True), faintest, selection.nms_iou)
+            found = found[found.score > np.array(self.selection.thresholds)[found.class_id]]
+        return Finding(found, held if better is None else step)

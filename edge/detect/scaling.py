@@ -15,6 +15,7 @@ _STEPS_A_DOUBLING = 3
 _FEWEST_STEPS, _FEWEST_VIDEO_STEPS, _MOST_VIDEO_STEPS = -4, -2, 2
 _LARGEST_SCALE = 3.3  # further enlarging shows nothing more
 _MOST_PIXELS = 12e6
+_SHORTEST_LONG_SIDE = 250  # shrinking a picture further saves nothing
 _CLOSE_UP = 640  # a picture no longer than this is enlarged only if its insects prove small
 _DOUBT = 2  # insects; so many are taken to be of the right size already, and a lone one decides little
 _SMALLEST_SEEN = 0.55  # of the learnt side; shrinking stops before the smallest insects go below it
@@ -45,7 +46,8 @@ class Scales:
         most = 2.5 if card_share and max(size) > _CLOSE_UP else 1
         usual = min(long_side * math.sqrt(0.75 / pixels), most)
         largest = min(_LARGEST_SCALE, math.sqrt(_MOST_PIXELS / pixels))
-        return cls(usual, range(_FEWEST_STEPS, math.floor(_steps(largest / usual)) + 1))
+        fewest = min(max(_FEWEST_STEPS, math.ceil(_steps(_SHORTEST_LONG_SIDE / max(size) / usual))), 0)
+        return cls(usual, range(fewest, math.floor(_steps(largest / usual)) + 1))
 
     @classmethod
     def of_video(cls, size: Size, long_side: int) -> "Scales":

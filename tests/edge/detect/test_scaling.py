@@ -25,7 +25,7 @@ def test_tiny_insects_are_enlarged_until_all_are_found():
 def test_a_close_up_is_not_blown_up(size, lengths):
     detector = blob_detector()
     assert len(detector(board(size, lengths))) == len(lengths)
-    assert scales(detector, size[0]) == [1]
+    assert max(scales(detector, size[0])) == 1
 
 
 def test_large_insects_do_not_shrink_the_small_ones_out_of_sight():

@@ -1,0 +1,32 @@
+"""Two views of one card. Their mean score is steadier than either, and a speck seldom passes in both."""
+
+import numpy as np
+
+from ..core.arrays import Size
+from ..core.boxes import match
+from ..core.detections import Detections
+from ..model.nms import nms
+
+SECOND_SCALE = 0.85
+"""Of the first view's. The second is also upside down."""
+FAINTEST_SHARE = 0.3
+"""Of the model's threshold. A lower score in one view counts as none."""
+
+_SAME_INSECT_IOU = 0.3
+
+
+def upside_down(found: Detections, size: Size) -> Detections:
+    return found.with_boxes(np.array(size * 2) - found.xyxy[:, [2, 3, 0, 1]])
+
+
+def averaged(first: Detections, second: Detections, faintest: float, nms_iou: float) -> Detections:
+    """Each insect with the mean of its two scores and boxes, and the class of the better."""
+    rows, other_rows = (np.flatnonzero(view.score > faintest) for view in (first, second))
+    i, j = match(first.xyxy[rows], second.xyxy[other_rows], _SAME_INSECT_IOU)
+    i, j = rows[i], len(first) + other_rows[j]
+    both = Detections.concatenate([first, second])
+    xyxy, score, class_id = both.xyxy.copy(), both.score / 2, both.class_id.copy()
+    class_id[i] = class_id[np.where(score[i] >= score[j], i, j)]
+    xyxy[i], score[i] = (xyxy[i] + xyxy[j]) / 2, score[i] + score[j]
+    joined = Detections(xyxy, score, class_id, both.truncated, first.classes, first.problem)
+    return nms(joined[np.delete(np.arange(len(joined)), j)], nms_iou)
