@@ -25,7 +25,8 @@ class Namer:
     """Threads may share it."""
 
     def __init__(self, examples: Examples, threads: int | None = None) -> None:
-        self.names, self._threads = Names(examples, set(examples.names)), threads
+        self.examples, self._threads = examples, threads
+        self.names = Names(examples, set(examples.names))
 
     def classes_after(self, own: tuple[str, ...]) -> tuple[str, ...]:
         """A detector's `own` keep their numbers and their spelling."""

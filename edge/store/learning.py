@@ -21,7 +21,7 @@ from .store import Store
 
 _NOTE = "naming"
 _POLL_SECONDS = 1.0
-_AT_ONCE = 2000  # insects; a counter waits while their names are written
+_AT_ONCE = 1000  # insects; a stop waits while they are embedded, and a counter while their names are written
 _log = logging.getLogger(__name__)
 
 
