@@ -30,7 +30,9 @@ def command(store: Path, host: str | None, port: int | None) -> None:
     from ..edge.dashboard.settings import Dashboard
     from ..edge.dashboard.site import Site
     from ..edge.reports.periods import time_zone
+    from ..edge.reports.refresh import refresh
     from ..edge.station.uploads import PhotoCounter
+    from ..edge.store.learning import learning
     from ..edge.store.store import Store
 
     settings, stopping = Dashboard().at(host, port), threading.Event()
@@ -44,6 +46,7 @@ def command(store: Path, host: str | None, port: int | None) -> None:
         folder = store.resolve().name
         name = opened.note("name") or ("Traps and cameras" if folder.endswith("store") else folder)
         count_photo = None if opened.read_only or opened.note("collector") else PhotoCounter(opened)
-        with serve(Site(opened, name, count_photo=count_photo), settings) as address:
+        site = Site(opened, name, count_photo=count_photo)
+        with learning(opened, site.faults, refresh), serve(site, settings) as address:
             note(f"Dashboard: {address}")
             stopping.wait()

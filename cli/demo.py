@@ -38,7 +38,9 @@ def command(
     from ..edge.app.demo import Demo
     from ..edge.dashboard.server import serve
     from ..edge.dashboard.settings import Dashboard
+    from ..edge.reports.refresh import refresh
     from ..edge.station.services import site_of
+    from ..edge.store.learning import learning
     from ..edge.store.store import DEFAULT_FOLDER
 
     settings, store = Dashboard().at(host, port), out / DEFAULT_FOLDER
@@ -59,7 +61,10 @@ def command(
             if dashboard:
                 stopping = threading.Event()
                 on_stop_signal(stopping.set)
-                with serve(site_of(station), settings) as address:
+                with (
+                    learning(station.store, station.faults, refresh),
+                    serve(site_of(station), settings) as address,
+                ):
                     note(f"Dashboard: {address}")
                     note("Press Ctrl-C to stop.")
                     stopping.wait()

@@ -22,6 +22,7 @@ from ..reports.thresholds import Threshold, add_threshold
 from ..station.settings import Camera
 from ..station.station import Station
 from ..store import review
+from ..store.learning import Learner
 from ..store.records import Statement
 from ..store.statements import state
 from ..store.store import Store
@@ -45,6 +46,7 @@ class _Trap(NamedTuple):
 
 
 _PESTS = _Pest("fungus gnat", (30, 38)), _Pest("shore fly", (58, 70))
+_EXAMPLES = 20
 _SPRAYED = "Seedlings"
 _TRAPS = (
     _Trap("Cuttings", 1, ((1, 2, 3, 9, 12), (0.5, 1))),
@@ -97,7 +99,7 @@ class Demo:
         cv2.imencode(".jpg", annotate(image, detector(image), ["simulated insects"]))[1].tofile(photo)
 
     def _name_the_catches(self) -> None:
-        """By their size, as a user would in Review. The model says only "insect"."""
+        """A few of each, as a user would in Review, and the rest are learnt. The model says only "insect"."""
         store = self.station.store
         by_pest: dict[str, list[int]] = {}
         for event, _, _ in review.gallery(store, limit=-1):
@@ -105,7 +107,8 @@ class Demo:
             pest = min(_PESTS, key=lambda pest: abs(np.log(side / np.mean(pest.lengths))))
             by_pest.setdefault(pest.name, []).append(event.id)
         for name, catches in by_pest.items():
-            review.correct(store, catches, "relabelled", name)
+            review.correct(store, catches[-_EXAMPLES:], "relabelled", name)
+        Learner(store).catch_up()
 
     def _days_ago(self, trap: _Trap) -> list[int]:
         """Of each photo. The first is of the clean card."""

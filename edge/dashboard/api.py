@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from ..core.errors import PestwatchError
 from ..core.validation import first_problem
 from ..store.database import DamagedStoreError, DiskFullError
-from . import catches, counts, fieldwork, overview, shapes
+from . import catches, counts, fieldwork, overview, shapes, teaching
 from .guard import refusal
 from .live import LiveView
 from .metrics import Metrics
@@ -59,7 +59,15 @@ def application(site: Site) -> Starlette:
     def metrics(site: Site, _: Nothing) -> Response:
         return PlainTextResponse(Metrics(site, live).text(), media_type="text/plain; version=0.0.4")
 
-    subjects = route, overview.route, counts.route, catches.route, fieldwork.route, shapes.route
+    subjects = (
+        route,
+        overview.route,
+        counts.route,
+        catches.route,
+        fieldwork.route,
+        shapes.route,
+        teaching.route,
+    )
     routes = [
         *(each for subject in subjects for each in subject.of(site)),
         Mount("/static", StaticFiles(directory=_STATIC)),

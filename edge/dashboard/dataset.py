@@ -16,6 +16,7 @@ from PIL import Image
 from ..core.arrays import Size
 from ..core.boxes import centres, sides
 from ..core.errors import PestwatchError
+from ..naming.species import NOT_AN_INSECT
 from ..output.spreadsheet import CSV_ENCODING, SpreadsheetWriter
 from ..reports.periods import DAY, local_time
 from ..reports.tally import site_zone
@@ -46,7 +47,10 @@ def write_dataset(store: Store, file: IO[bytes]) -> None:
         raise PestwatchError("nothing has been reviewed; confirm, reject or name some catches first")
     names = [name for source in sources(store).values() for name in json.loads(source.classes)]
     names += sorted({box.label for each in photos for box in each.boxes} | {each.label for each in judged})
-    class_ids = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    class_ids = {
+        name: number
+        for number, name in enumerate(dict.fromkeys(each for each in names if each != NOT_AN_INSECT))
+    }
     groups = list(dict.fromkeys([*map(_group, judged), *(each.group for each in photos)]))
     held_out = set(groups[:0:-_VALIDATED_ONE_IN])
     images: dict[int, str] = {}
@@ -56,7 +60,7 @@ def write_dataset(store: Store, file: IO[bytes]) -> None:
             return
         name = f"{'val' if sample.group in held_out else 'train'}/{sample.name}"
         archive.writestr(f"images/{name}.jpg", jpeg)
-        real = [box for box in sample.boxes if not (box.insect and box.insect.verdict == "rejected")]
+        real = [box for box in sample.boxes if box.is_insect]
         rows = (_row(class_ids[box.label], box.xyxy, sample.size) for box in real)
         archive.writestr(f"labels/{name}.txt", "".join(rows))
         for box in sample.boxes:

@@ -71,9 +71,9 @@ class LiveView:
                     return None
                 last = self._snapshots[source] = _Snapshot(version, self._described(frame, photo.time), 0)
         boxes = [
-            {"class": label, "xyxy": xyxy, "id": insect and insect.event.id}
-            for xyxy, label, insect, _ in boxes_on(store, photo)
-            if not (insect and insect.verdict == "rejected")
+            {"class": box.label, "xyxy": box.xyxy, "id": box.insect and box.insect.event.id}
+            for box in boxes_on(store, photo)
+            if box.is_insect
         ]
         return last.picture | {
             "version": f"{version}-{hash(repr(boxes))}",

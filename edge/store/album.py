@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.boxes import iou
+from ..naming.species import NOT_AN_INSECT
 from .records import Arrival, Look, Photo, Statement
 from .review import Insect, insects_among
 from .statements import any_stale
@@ -25,6 +26,10 @@ class Box(NamedTuple):
     """None if a user added it and it is no catch: on a video's frame it never is, on a trap's not at once."""
     step: int | None = None
     """That of adding it."""
+
+    @property
+    def is_insect(self) -> bool:
+        return self.label != NOT_AN_INSECT and not (self.insect and self.insect.verdict == "rejected")
 
 
 class TrapPhoto(NamedTuple):

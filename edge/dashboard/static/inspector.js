@@ -3,8 +3,8 @@
 import { address, post } from "./api.js";
 import { $, button, note, show, svg } from "./dom.js";
 import { byClass, moment } from "./format.js";
-import { here, varied } from "./place.js";
-import { ADDED, askName, isAccepted, isRejected, look, repaint, restate, step, toggle, undo } from "./verdicts.js";
+import { go, here, varied } from "./place.js";
+import { ADDED, askName, isAccepted, isLeftOut, isRejected, look, repaint, restate, step, toggle, undo } from "./verdicts.js";
 import { Zoom, centreOf, isUnderFinger, nearestBox } from "./zoom.js";
 
 const zoom = new Zoom($("zoom"));
@@ -21,8 +21,6 @@ let isAdding = false;
 let draft = null;
 
 export let chosen = null;
-/** Further tools for the chosen catch. */
-export const extras = [];
 
 const boxes = () => photo?.boxes.filter(({ insect }) => !insect.isGone) ?? [];
 const boxOf = (insect) => boxes().find((box) => box.insect === insect);
@@ -82,7 +80,7 @@ const inside = (box) => box.map((value, at) => Math.min(Math.max(value, 0), at %
 /** It gets the size and the name that are usual on this photo. */
 function addInsect([x, y]) {
   if (x < 0 || y < 0 || x > photo.width || y > photo.height) return;
-  const others = boxes().filter(({ insect }) => !isRejected(insect));
+  const others = boxes().filter(({ insect }) => !isLeftOut(insect));
   const sides = others.map(({ xyxy: [x0, y0, x1, y1] }) => Math.max(x1 - x0, y1 - y0)).sort((a, b) => a - b);
   const reach = (sides[sides.length >> 1] ?? photo.width / 50) / 2;
   const xyxy = inside([x - reach, y - reach, x + reach, y + reach]);
@@ -133,19 +131,19 @@ function tools() {
     verdictButtons(() => chosen),
     button(chosen.class, () => askName([chosen]), { class: "name", title: "Name it" }),
     boxOf(chosen) && button("Correct box", () => setMode(false, boxOf(chosen))),
-    extras.map((extra) => extra(chosen)),
+    chosen.crop && button("More like this", () => go(varied({ like: chosen.id, catch: chosen.id }))),
   ];
 }
 
 export function paintPhoto() {
-  const kind = (insect) => [isRejected(insect) ? "rejected" : isAccepted(insect) && "accepted", insect === chosen && "chosen"].filter(Boolean).join(" ");
+  const kind = (insect) => [isLeftOut(insect) ? "rejected" : isAccepted(insect) && "accepted", insect === chosen && "chosen"].filter(Boolean).join(" ");
   show(boxLayer, boxes().map((box) => box !== draft?.box && rectangle(box.xyxy, { class: kind(box.insect), "data-id": box.insect.id })));
   paintDraft();
   image.hidden = $("zoom-buttons").hidden = $("photo-note").hidden = !photo;
   $("add-insect").hidden = !photo || isAdding || Boolean(draft);
   $("zoom").classList.toggle("adding", isAdding);
   Object.assign($("no-photo"), { hidden: Boolean(photo), textContent: chosen ? "The photo of this one is no longer kept." : "No photo is kept." });
-  const counted = boxes().filter(({ insect }) => !isRejected(insect)).map(({ insect }) => [insect.class, 1]);
+  const counted = boxes().filter(({ insect }) => !isLeftOut(insect)).map(({ insect }) => [insect.class, 1]);
   $("photo-note").textContent = photo ? `${moment(photo.time)} · ${byClass(counted) || "none"}` : "";
   const focused = [...$("tools").children].indexOf(document.activeElement);
   show($("tools"), tools());

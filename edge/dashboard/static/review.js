@@ -6,10 +6,12 @@ import { day, duration, moment, plural } from "./format.js";
 import { choose, chosen, paintPhoto, showPhoto, verdictButtons } from "./inspector.js";
 import { downloadLink, pestsOf } from "./periods.js";
 import { bind, here, query, refresh } from "./place.js";
-import { askName, isRejected, judge, look, names, undo } from "./verdicts.js";
+import { groupHeading, showLearnt } from "./teaching.js";
+import { askName, confirm, isLeftOut, look, names, reject, undo } from "./verdicts.js";
 
 const PAGE = 48;
-const SHOWN = { "": "Newest first", unreviewed: "Not yet reviewed", uncertain: "Least certain first" };
+const MOST_AT_ONCE = 500;
+const SHOWN = { "": "Newest first", unreviewed: "Not yet reviewed", uncertain: "Least certain first", alike: "Groups of look-alikes" };
 
 /** Each has its `catches`. */
 let groups = [];
@@ -44,7 +46,7 @@ function tileOf(insect) {
     tile.ariaLabel = `${insect.class}, ${insect.verdict ?? "not reviewed"}`;
     show(tile.lastChild, verdictButtons(() => insect, { tabindex: -1 }), button(insect.class, () => askName([insect]), { class: "name", tabindex: -1 }), note(details));
   }
-  tile.className = ["catch", isRejected(insect) && "rejected", insect === chosen && "chosen"].filter(Boolean).join(" ");
+  tile.className = ["catch", isLeftOut(insect) && "rejected", insect === chosen && "chosen"].filter(Boolean).join(" ");
   return tile;
 }
 
@@ -58,16 +60,27 @@ function paint() {
   paintPhoto();
   const all = listed();
   for (const group of groups) {
-    group.element ??= html("ul", { class: "gallery" });
-    arrange(group.element, group.catches.filter((insect) => !insect.isGone).map(tileOf));
+    group.element ??= html("div", { class: "group" }, html("div", { class: "fields" }), html("ul", { class: "gallery" }));
+    show(group.element.firstChild, filter.alike && groupHeading(group, filter.like && group.example));
+    arrange(group.element.lastChild, group.catches.filter((insect) => !insect.isGone).map(tileOf));
   }
   const first = all.includes(chosen) ? chosen : all[0];
   for (const insect of all) tiles.get(insect).tabIndex = insect === first ? 0 : -1;
-  const none = html("p", { class: "empty" }, filter.unreviewed ? "All are reviewed." : "There are none.");
+  const none = html("p", { class: "empty" }, filter.alike ? "No unreviewed catch is ready to be compared." : filter.unreviewed ? "All are reviewed." : "There are none.");
   arrange($("gallery"), all.length ? groups.map(({ element }) => element) : [none]);
 }
 
+async function loadGroups() {
+  const [asked, { source, card, like }] = [++loads, filter];
+  const { found, own } = await look("lookalikes", { source, card, like });
+  if (asked !== loads) return;
+  groups = found.map((group) => ({ ...group, catches: group.catches.map(own), example: own(group.catches[0]) }));
+  $("more").hidden = !groups.length;
+  paint();
+}
+
 async function load(after) {
+  if (filter.alike) return loadGroups();
   const asked = ++loads;
   const { found, own } = await look("catches", { ...filter, after, limit: PAGE });
   if (asked !== loads) return;
@@ -76,15 +89,24 @@ async function load(after) {
   groups[0].catches.push(...found.map(own).filter((insect) => !before.includes(insect)));
   lastLoaded = found.at(-1)?.id;
   $("more").hidden = found.length < PAGE;
-  if (!after) $("offer").hidden = true;
+  paint();
+}
+
+/** Those in the list keep their places, and take on taught names and other browsers' verdicts. */
+async function follow() {
+  if (filter.alike) return;
+  const { found, own } = await look("catches", { ...filter, limit: Math.min(listed().length || 1, MOST_AT_ONCE) });
+  found.forEach(own);
   paint();
 }
 
 export async function showReview({ overview, source }) {
-  const { card, class: pest, show: order = "" } = here();
+  const { card, class: pest, show: order = "", like } = here();
   const reviewable = overview.sources.filter(({ mode }) => mode !== "present").map(({ name }) => [name]).sort();
   const name = source?.name ?? (reviewable.length === 1 ? reviewable[0][0] : null);
-  const next = { source: name, card, class: pest, unreviewed: order ? true : null, order: order === "uncertain" ? order : null };
+  const next = like || order === "alike"
+    ? { source: name, card, like, alike: true }
+    : { source: name, card, class: pest, unreviewed: order ? true : null, order: order === "uncertain" ? order : null };
   const wanted = here().catch;
   const isNew = String(query(next)) !== shownFor;
   const isOtherCatch = Boolean(wanted) && wanted !== String(chosen?.id) && !chosen?.added;
@@ -92,10 +114,12 @@ export async function showReview({ overview, source }) {
   names.push(...pestsOf(overview).filter((each) => !names.includes(each)));
   showMenu($("review-source"), [["", "All traps and cameras"], ...reviewable], name);
   showMenu($("review-class"), [["", "All pests"], ...names.map((each) => [each])], pest);
-  showMenu($("review-show"), Object.entries(SHOWN), order);
+  showMenu($("review-show"), [...Object.entries(SHOWN), ...(like ? [["like", "Like this one"]] : [])], like ? "like" : order);
+  $("review-class").disabled = Boolean(filter.alike);
+  $("teaching").hidden = overview.collector;
   show($("export"), !overview.collector && [downloadLink("Export for training", "dataset.zip"), html("span", { class: "note" }, "Every verdict, of all traps and cameras")]);
   try {
-    const [{ reviewed, total, cards }] = await Promise.all([get("review", { source: name, card }), isNew && load()]);
+    const [{ reviewed, total, cards }] = await Promise.all([get("review", { source: name, card }), isNew ? load() : follow(), showLearnt()]);
     showMenu($("review-card"), [["", "All cards"], ...cards.map((each) => [each.id, `Card of ${day(each.since)} (${each.total})`])], card);
     $("review-card").hidden = !cards.length;
     show($("progress"), meter(total && reviewed / total), note(`${reviewed} of ${total} reviewed`));
@@ -137,10 +161,10 @@ addEventListener("keydown", async (event) => {
   const at = all.indexOf(chosen);
   const onward = () => {
     moveTo(all[at + 1] ?? all[at]);
-    if (at + 8 > all.length && !$("more").hidden) load(lastLoaded);
+    if (at + 8 > all.length && !$("more").hidden && !filter.alike) load(lastLoaded);
   };
   const decide = (verdict) => () => {
-    judge([chosen], verdict);
+    verdict(chosen);
     onward();
   };
   const moves = at < 0 ? { ArrowRight: () => moveTo(all[0]) } : {
@@ -149,7 +173,7 @@ addEventListener("keydown", async (event) => {
     ArrowDown: () => moveTo(vertically(all, at, 1)),
     ArrowUp: () => moveTo(vertically(all, at, -1)),
   };
-  const verdicts = at >= 0 && { y: decide("confirmed"), x: decide("rejected"), n: async () => (await askName([chosen])) && onward() };
+  const verdicts = at >= 0 && { y: decide(confirm), x: decide((insect) => reject([insect])), n: async () => (await askName([chosen])) && onward() };
   const act = { ...(!target.closest("#zoom") && moves), ...verdicts, u: () => moveTo(undo()), "Control+z": () => moveTo(undo()) }[key];
   if (!act) return;
   event.preventDefault();
@@ -159,13 +183,14 @@ addEventListener("verdict", paint);
 addEventListener("undone", reload);
 // A box leads to its catch, even one that the list has not come to.
 addEventListener("picked", () => {
-  if (!listed().includes(chosen)) groups[0].catches.unshift(chosen);
+  // Not into a group, which may be named all at once.
+  if (!listed().includes(chosen) && !filter.alike) groups[0]?.catches.unshift(chosen);
   paint();
-  tiles.get(chosen).scrollIntoView({ block: "nearest" });
+  tiles.get(chosen)?.scrollIntoView({ block: "nearest" });
 });
 $("offer").onclick = reload;
-$("more").onclick = () => load(lastLoaded);
-const elsewhere = { photo: null, catch: null };
+$("more").onclick = () => load(lastLoaded).then(() => filter.alike && scrollTo(0, 0));
+const elsewhere = { photo: null, catch: null, like: null };
 bind($("review-source"), "source", { ...elsewhere, card: null });
 bind($("review-card"), "card", elsewhere);
 bind($("review-class"), "class", elsewhere);

@@ -6,6 +6,8 @@ import { html, toast } from "./dom.js";
 import { sameName } from "./format.js";
 import { here, refresh } from "./place.js";
 
+const NOT_AN_INSECT = "not an insect";
+
 /** One object a catch, so that the photo and the list agree. */
 const catches = new Map();
 const done = [];
@@ -100,23 +102,34 @@ const say = (insects, fields, body) =>
 export const isRejected = (insect) => insect.verdict === "rejected";
 export const isAccepted = (insect) => Boolean(insect.verdict) && !isRejected(insect);
 
-export const judge = (insects, verdict) => say(insects, { verdict }, { verdict });
+/** Rejected, or like those that were. */
+export const isLeftOut = (insect) => isRejected(insect) || (!insect.verdict && insect.class === NOT_AN_INSECT);
+
+export const reject = (insects) => say(insects, { verdict: "rejected", tapped: "rejected" }, { verdict: "rejected" });
+
+/** To confirm a taught name is to give it. */
+export function confirm(insect) {
+  if (insect.named_by === "taught" && insect.class !== NOT_AN_INSECT) return rename([insect], insect.class, "confirmed");
+  const name = insect.class === NOT_AN_INSECT ? insect.model_class : insect.class;
+  say([insect], { verdict: "confirmed", class: name, tapped: "confirmed" }, { verdict: "confirmed" });
+}
 
 /** A second tap restores what was there before the first. */
 export function toggle(insect, verdict) {
-  if (!(verdict === "rejected" ? isRejected : isAccepted)(insect)) return judge([insect], verdict);
-  if (verdict === "confirmed" && insect.named_by === "user") return; // it is confirmed by its name, which stays
+  if (verdict === "rejected" && !isRejected(insect)) return reject([insect]);
+  if (verdict === "confirmed" && !isAccepted(insect)) return confirm(insect);
   const last = done.findLast(({ changes }) => changes.some(([object]) => object === insect));
-  if (last?.changes.length === 1 && last.changes[0][1].verdict === verdict) return undo(last);
-  if (insect.named_by === "user") return judge([insect], "confirmed");
-  say([insect], { verdict: null }, { verdict: "undone" });
+  if (last?.changes.length === 1 && last.changes[0][1].tapped === verdict) undo(last);
+  else if (insect.named_by !== "user") say([insect], { verdict: null }, { verdict: "undone" });
+  else if (verdict === "rejected") confirm(insect); // clearing the verdict would clear the name
 }
 
-export function rename(insects, typed) {
+export function rename(insects, typed, tapped = null) {
   const tidy = typed.trim().replace(/\s+/g, " ");
+  if (sameName(tidy, NOT_AN_INSECT)) return reject(insects); // as a name, it would be counted
   const name = names.find((each) => sameName(each, tidy)) ?? tidy;
   if (!names.includes(name)) names.push(name);
-  say(insects, { verdict: "relabelled", class: name, named_by: "user" }, { verdict: "relabelled", class: name });
+  say(insects, { verdict: "relabelled", class: name, named_by: "user", tapped }, { verdict: "relabelled", class: name });
 }
 
 /** Resolves to whether a name was given. */

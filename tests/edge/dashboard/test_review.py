@@ -6,12 +6,22 @@ import zipfile
 
 import numpy as np
 import pytest
+from bugs import bug_card
 from playwright.sync_api import expect
 from rtsp import wait_until
 from served import NOW, add_photo, served
 
+from pestwatch.edge.capture.frame import Frame, Picture
+from pestwatch.edge.dashboard.server import serve
+from pestwatch.edge.dashboard.settings import Dashboard
+from pestwatch.edge.dashboard.site import Site
+from pestwatch.edge.reports.refresh import refresh
+from pestwatch.edge.store.learning import learning
+from pestwatch.edge.store.photos import crop_jpeg
+from pestwatch.edge.store.records import Batch, Event, Source
 from pestwatch.edge.store.review import insects_among
 from pestwatch.edge.store.statements import standing
+from pestwatch.edge.store.store import Store
 
 CROWD = [(100 + 70 * column, 100 + 100 * row) for row in range(10) for column in range(20)]
 
@@ -181,3 +191,54 @@ def test_on_a_videos_frame_an_insect_is_added_and_a_box_corrected_for_the_export
         assert rows[0] == pytest.approx([0, 408, 306, 16, 12], abs=0.6)
         assert (rows[1][0], *rows[1][3:]) == pytest.approx((1, 8, 8), abs=0.2)
         assert (len(rows), *rows[1][1:3]) == pytest.approx((2, 600, 200), abs=3)
+
+
+def test_look_alikes_are_named_in_one_tap_and_teach_the_rest(tmp_path, page):
+    def catch(each, seed):
+        species = ["moth", "beetle"] * each
+        image, boxes = bug_card(species, seed)
+        frame = Frame("card", 0, NOW, Picture.of(image))
+        events = [
+            Event(store.new_id(), "trap", "catch", NOW, "insect", 0.9, *box, "", seed)
+            for box in boxes.tolist()
+        ]
+        store.commit(Batch(events, crops={event.id: crop_jpeg(frame, event.box) for event in events}))
+        return {event.id: name for event, name in zip(events, species, strict=True)}
+
+    def names():
+        return {number: insect.label for number, insect in insects_among(store, truth).items()}
+
+    with Store(tmp_path, counting=True) as store:
+        store.commit(Batch([Source(store.new_id(), "trap", "trap", '["insect"]')]))
+        truth, site = catch(10, 1), Site(store, "north", clock=lambda: NOW)
+        with learning(store, site.faults, refresh), serve(site, Dashboard(port=0)) as address:
+            page.goto(f"{address}?view=review&show=alike")
+            expect(page.locator(".catch")).to_have_count(20)
+            for group in page.locator(".group").all():
+                (species,) = {
+                    truth[int(each.get_attribute("data-id"))] for each in group.locator(".catch").all()
+                }
+                button(group, "Name all…").tap()
+                page.get_by_label("A new name").fill(species)
+                page.keyboard.press("Enter")
+                expect(group).to_contain_text("All of these are reviewed")
+            wait_until(lambda: names() == truth)
+
+            truth = catch(3, 2)
+            wait_until(lambda: names() == truth)
+            moth = min(truth)
+            page.get_by_label("Show").select_option("unreviewed")
+            expect(tile(page, moth)).to_contain_text(re.compile("moth.*taught name"))
+            expect(page.locator("#learnt-summary")).to_have_text("Taught names: 2 of 2 in use")
+            button(tile(page, moth), "Confirm").tap()
+            expect(tile(page, moth)).to_contain_text("named by you")
+            tile(page, moth).locator("img").tap()
+            button(page, "More like this").tap()
+            expect(page.locator(".catch .name")).to_have_text(["moth"] * 3 + ["beetle"] * 3)
+
+            page.get_by_label("Show").select_option("alike")
+            button(page, "All beetle").first.tap()
+            wait_until(lambda: standing(store)[0].text == "beetle" and standing(store)[0].event in truth)
+            button(page, "Undo").tap()
+            wait_until(lambda: standing(store)[0].event == moth)
+            assert names() == truth
