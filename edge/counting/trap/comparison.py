@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import Mask
+from ...core.arrays import Floats, Mask
 from .card_state import CardState
 from .contrast import LONG_SIDE
 from .homography import Warp
@@ -92,14 +92,24 @@ class Comparison:
         return 1 / float(self.warp.zoom(middle)[0] * self.photo.scale)
 
     @cached_property
+    def _grid(self) -> tuple[Floats, Floats]:
+        """Points all over the photo, and where they lay on the card's last good one."""
+        points = _GRID * self.photo.observation.size * self.photo.scale
+        good = self.card.photos[self.card.reference.last_good].warp if self.card.photos else self.warp
+        return points, good.to_photo(self.warp.to_card(points))
+
+    @cached_property
+    def is_by_hand(self) -> bool:
+        points, there = self._grid
+        return bool(abs(there - points).max() > KNOCK)
+
+    @cached_property
     def clutter(self) -> float:
         """The share of a fixed camera's view that is newly marked and not boxed: shadows, drops, a leaf."""
-        card, photo = self.card, self.photo
-        if not card.photos or photo.time - card.photos[-1].time > _WAIT_SECONDS:
+        card, photo, (points, there) = self.card, self.photo, self._grid
+        if not card.photos or photo.time - card.photos[-1].time > _WAIT_SECONDS or self.is_by_hand:
             return 0.0
-        good, points = card.photos[card.reference.last_good], _GRID * photo.observation.size * photo.scale
-        there = good.warp.to_photo(self.warp.to_card(points))
-        if not good.quality or abs(there - points).max() > KNOCK:
+        if not (good := card.photos[card.reference.last_good]).quality:
             return 0.0
         (now,) = photo.contrast.sample(points[None])
         (then,) = card.load(good.observation).contrast.sample(there[None])
@@ -124,12 +134,13 @@ class Comparison:
         """Against the card's reference photo, in whatever respect it falls furthest short."""
         reference, observation = self.card.reference, self.photo.observation
         steady = self.expected & (self.card.insects["sightings"] > 1)
+        shows_fewer = self.is_by_hand and len(self.boxes) < self.expected.sum()
         shortfalls = (
             self.clarity,
             self.resolution / reference.resolution,
             (observation.saturation + _GREY) / (reference.saturation + _GREY),
             self.detected[steady].mean() / _USUAL_RECALL if steady.sum() >= _ENOUGH_INSECTS else np.inf,
-            WORSE / 2 if observation.detections.truncated or self.is_cluttered else np.inf,
+            WORSE / 2 if observation.detections.truncated or self.is_cluttered or shows_fewer else np.inf,
         )
         return float(min(shortfalls))
 

@@ -22,7 +22,9 @@ SCORE_FLOOR = 0.1
 
 _VERSION = 1
 _PLAIN_FIELDS = ("id", "time", "doubtful", "series", "received", "model", "saturation", "first_seen")
-_DATE_ONWARDS = re.compile(r"(?:19|20)\d\d[-_.]?[01]\d.*|\d\d[-_.]\d\d[-_.](?:19|20)\d\d.*|\d{3,}$")
+_DATE = r"(?:19|20)\d\d[-_.]?[01]\d.*|\d\d[-_.]\d\d[-_.](?:19|20)\d\d.*"
+_DATE_ONWARDS = re.compile(_DATE + r"|\d{3,}$")
+_DATE_OR_WEEK = re.compile(_DATE + r"|(?:week|wk|day)[-_ ]?\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,5 +104,6 @@ class Observation:
 
 
 def series_of(path: Path) -> str:
-    """A photo's folder and name, without its date or number."""
-    return ascii(path.parent / _DATE_ONWARDS.sub("", path.stem))
+    """A photo's folder and name, without their dates and its number."""
+    folders = [_DATE_OR_WEEK.sub("", part) for part in path.absolute().parent.parts]
+    return ascii([*folders, _DATE_ONWARDS.sub("", path.stem)])

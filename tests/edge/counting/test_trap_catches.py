@@ -230,6 +230,12 @@ def test_a_card_is_known_under_tilt_turn_and_zoom(view):
     assert (len(trap.cards), len(trap.catches), trap.hours.count(-1)) == (1, 80, 70)
 
 
+def test_a_slanting_photo_on_which_the_model_finds_fewer_withdraws_none():
+    stuck = insects(40)
+    slanting = [photo(n, stuck, stuck[7:], pose(25, 180 * n, 0.9), score=0.4) for n in (1, 3)]
+    assert Trap([photo(0, stuck, score=0.4), *slanting]).hours == [-1] * 40
+
+
 def test_a_card_that_bows_is_counted_once():
     def bowed(pixels, stuck):
         waves = np.sin(np.pi * stuck[:, 1::-1] / (600, 800)) * (1, 0.6)

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from traps import WEEK, Trap, at, camera, insects, photo
 
-from pestwatch.edge import PestwatchError
+from pestwatch.edge import Detections, PestwatchError
 from pestwatch.edge.app.simulation import simulated_trap
+from pestwatch.edge.capture.frame import Picture
 from pestwatch.edge.counting.tables import pack
 from pestwatch.edge.counting.trap import (
     CardChange,
@@ -211,6 +212,16 @@ def test_an_observation_of_a_later_version_is_refused():
 def test_a_series_is_a_name_without_its_date_or_number():
     names = ["a_2026-06-01.jpg", "a_20260702_1200.png", "a_02-07-2026_03-10.jpg", "a_0105.jpg", "b_0105.jpg"]
     assert [series_of(Path(name)) == series_of(Path("a_.jpg")) for name in names] == [True] * 4 + [False]
+    folders = ["north/2026-06-01", "north/2026-06-02", "north/Week 23", "south/2026-06-01"]
+    assert len({series_of(Path(folder, "a.jpg")) for folder in folders}) == 2
+
+
+@pytest.mark.parametrize("size", [(4000, 2), (2, 4000), (1, 1), (33, 17)])
+def test_a_picture_of_any_shape_is_counted(size):
+    picture = Picture.of(np.random.default_rng(0).integers(0, 255, (*size[::-1], 3), np.uint8))
+    found = Detections(np.array([[0, 0, 1, 1]], np.float32), np.ones(1, np.float32), np.zeros(1, int))
+    seen = [Observation.of(picture, found, ["fly"], [0.5], time=at(hour), id=hour) for hour in range(3)]
+    assert len(count_trap(seen).catches) == 1
 
 
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
