@@ -11,9 +11,10 @@ from dots import card, dot_model
 from hook import hook
 from mosquitto import Mosquitto
 from rtsp import RtspCamera, wait_until
-from served import fill
+from served import fill, jpeg
 from videos import write_video
 
+from pestwatch.edge.app.simulation import scattered_card
 from pestwatch.edge.store.store import Store
 
 
@@ -50,6 +51,13 @@ def test_a_store_is_served_with_no_camera(tmp_path):
         http.headers["Authorization"] = "Bearer correct horse"
         assert len(http.get("/api/catches").json()) == 6
         assert http.get("/healthz").json() == {"ok": True, "faults": {}, "stations": []}
+
+
+def test_a_round_needs_no_store_and_no_settings(tmp_path):
+    with serving("dashboard", "--store", tmp_path / "north field") as http:
+        photo, headers = jpeg(scattered_card((1280, 960), 12)), {"Content-Type": "image/jpeg"}
+        assert http.post("/api/photos?source=door", content=photo, headers=headers).json()["on_card"] == 12
+        assert http.get("/api/overview").json()["name"] == "north field"
 
 
 def test_mistakes_are_one_line(tmp_path, pestwatch):

@@ -17,6 +17,8 @@ export function ask({ question, hint, fields, answers, act = (given) => given })
   const form = html("form", {}, html("h2", { id: "question-text" }, question), hint && note(hint), fields, problem, actions);
   dialog.replaceChildren(form);
   dialog.showModal();
+  // A phone's keyboard would cover the answers that can be tapped.
+  if (matchMedia("(hover: none)").matches) document.activeElement.blur();
   return new Promise((resolve) => {
     dialog.onclose = () => dialog.open || resolve(null);
     form.onsubmit = async (event) => {

@@ -75,6 +75,9 @@ async function loadGroups() {
   const { found, own } = await look("lookalikes", { source, card, like });
   if (asked !== loads) return;
   groups = found.map((group) => ({ ...group, catches: group.catches.map(own), example: own(group.catches[0]) }));
+  // Those like no other share one row, with nothing to name together.
+  const odd = like ? [] : groups.filter(({ catches }) => catches.length === 1);
+  if (odd.length) groups = [{ catches: odd.map(({ example }) => example), isOdd: true }, ...groups.filter((group) => !odd.includes(group))];
   $("more").hidden = !groups.length;
   paint();
 }

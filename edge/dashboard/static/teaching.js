@@ -6,7 +6,8 @@ import { plural } from "./format.js";
 import { askName, reject, rename } from "./verdicts.js";
 
 /** It acts on those with no verdict yet, so an odd one out is judged first and then left alone. */
-export function groupHeading({ catches, likely_class: likely, likely_no_insects: isDirt }, example) {
+export function groupHeading({ catches, likely_class: likely, likely_no_insects: isDirt, isOdd }, example) {
+  if (isOdd) return html("b", {}, "Like no other");
   const open = () => catches.filter((insect) => !insect.verdict && !insect.isGone);
   if (!open().length) return note(example && catches.length === 1 ? "No unreviewed one is like it yet." : "All of these are reviewed.");
   const name = example?.named_by === "user" && example.verdict !== "rejected" ? example.class : likely;
