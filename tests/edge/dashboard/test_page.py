@@ -279,3 +279,17 @@ def test_another_page_can_neither_read_nor_post(tmp_path, page):
         assert page.evaluate(script, [site.address, site.catches[0]]) == ["rejected"] * 4
         assert standing(site.store) == []
         other.shutdown()
+
+
+def test_a_collector_shows_a_silent_station_and_offers_nothing_that_needs_the_photos(tmp_path, page):
+    with served(tmp_path) as site:
+        site.store.set_note("collector", True)
+        site.faults["link"] = "it has stopped reporting"
+        page.goto(f"{site.address}?source=trap")
+        expect(page.locator("#banners")).to_contain_text("north: it has stopped reporting.")
+        expect(page.locator("#plot .bar").first).to_be_visible()
+        expect(page.locator("nav a")).to_have_text(["Traps", "Weeks", "Review", "Health"])
+        expect(button(page, "I changed the card")).to_be_hidden()
+        link(page, "Health").tap()
+        expect(page.locator("#stations tr.old")).to_contain_text("northsilent")
+        assert site.http.post("/api/card", json={}).status_code == 400

@@ -214,14 +214,16 @@ def test_look_alikes_are_named_in_one_tap_and_teach_the_rest(tmp_path, page):
         with learning(store, site.faults, refresh), serve(site, Dashboard(port=0)) as address:
             page.goto(f"{address}?view=review&show=alike")
             expect(page.locator(".catch")).to_have_count(20)
-            for group in page.locator(".group").all():
-                (species,) = {
-                    truth[int(each.get_attribute("data-id"))] for each in group.locator(".catch").all()
-                }
-                button(group, "Name all…").tap()
+            odd = page.locator(".group").filter(has_text="Like no other").locator(".catch").all()
+            groups = page.locator(".group").filter(has_not_text="Like no other").all()
+            assert len(odd) + len(groups) <= 8
+            for each in odd + groups:
+                tiles = each.locator(".catch").all() or [each]
+                (species,) = {truth[int(one.get_attribute("data-id"))] for one in tiles}
+                (button(each, "Name all…") if len(tiles) > 1 else each.locator(".name")).tap()
                 page.get_by_label("A new name").fill(species)
                 page.keyboard.press("Enter")
-                expect(group).to_contain_text("All of these are reviewed")
+                expect(each.locator(".name")).to_have_text([species] * len(tiles))
             wait_until(lambda: names() == truth)
 
             truth = catch(3, 2)
