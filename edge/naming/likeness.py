@@ -10,9 +10,11 @@ LEAST_EXAMPLES = 3
 """With fewer, it cannot be told how much a species varies, and nothing is like it."""
 
 _PARTS = (TEXTURE, COLOUR)
-_REACH = np.array([1.4, 3.0])
+_REACH = np.array([1.4, 2.3])
 """For each part: how many times further from the mean than the typical example. More names more strangers."""
-_LEAST_TYPICAL = np.array([4.0, 3.0])  # in levels; near copies of one crop would otherwise allow nothing
+_LEAST_TYPICAL = np.array(
+    [7.0, 5.5]
+)  # in levels, as among whiteflies; near copies would otherwise allow nothing
 _FRAMINGS = 2
 
 

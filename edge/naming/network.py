@@ -3,6 +3,7 @@
 import queue
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,12 @@ def on_openvino(lanes: int) -> Network:
         "INFERENCE_NUM_THREADS": lanes,
         "ENABLE_CPU_PINNING": False,
     }
-    compiled = core.compile_model(core.read_model(NETWORK_FILE), "CPU", settings)
+    # Left to expand the stored weights in several streams, OpenVINO 2026.5 often gets them wrong.
+    network, passes = core.read_model(NETWORK_FILE), import_module("openvino.passes")
+    folding = passes.Manager()
+    folding.register_pass(passes.ConstantFolding())
+    folding.run_passes(network)
+    compiled = core.compile_model(network, "CPU", settings)
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for _ in range(lanes):
         idle.put(compiled.create_infer_request())

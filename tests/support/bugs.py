@@ -2,9 +2,10 @@
 
 import cv2
 import numpy as np
+import onnx
+from dots import dot_model
 
 YELLOW = (40, 205, 225)
-SPECIES = ("moth", "beetle", "midge")
 
 
 def bug(species, random, side=None):
@@ -31,13 +32,28 @@ def bug(species, random, side=None):
     return (image + random.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8)
 
 
-def bug_card(species, seed=0, columns=8):
+def pinned(crop):
+    """With a black square in its middle, by which `pin_model` finds it."""
+    middle = len(crop) // 2
+    crop[middle - 4 : middle + 4, middle - 4 : middle + 4] = 0
+    return crop
+
+
+def pin_model(path):
+    model = onnx.load(dot_model(path, size=1024, classes=("insect",)))
+    (side,) = (constant for constant in model.graph.initializer if constant.name == "side")
+    side.CopyFrom(onnx.numpy_helper.from_array(np.float32(50), "side"))
+    onnx.save(model, path)
+    return path
+
+
+def bug_card(species, seed=0, columns=8, pins=False):
     """A photo with these insects in rows, and their boxes."""
     random = np.random.default_rng(seed)
     image = np.full((90 * -(-len(species) // columns) + 40, 90 * columns + 40, 3), YELLOW, np.uint8)
     boxes = []
     for number, name in enumerate(species):
-        crop = bug(name, random)
+        crop = pinned(bug(name, random)) if pins else bug(name, random)
         left, top = 30 + 90 * np.array([number % columns, number // columns]) + random.integers(0, 20, 2)
         image[top : top + len(crop), left : left + len(crop)] = crop
         boxes.append((left, top, left + len(crop), top + len(crop)))
@@ -50,5 +66,5 @@ def crop_folder(folder, counts, seed=0):
     for name, count in counts.items():
         (folder / name).mkdir(parents=True)
         for number in range(count):
-            cv2.imwrite(str(folder / name / f"{number}.png"), bug(name, random))
+            cv2.imwrite(str(folder / name / f"{number}.png"), pinned(bug(name, random)))
     return folder
