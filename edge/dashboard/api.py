@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from ..core.errors import PestwatchError
 from ..core.validation import first_problem
-from ..store.database import DamagedStoreError, DiskFullError
+from ..store.database import DamagedStoreError, WriteFailedError
 from . import catches, counts, fieldwork, overview, shapes, teaching
 from .guard import refusal
 from .live import LiveView
@@ -81,4 +81,6 @@ def _explain(_: Request, error: Exception) -> Response:
         return refusal(error.status_code, error.detail)
     if isinstance(error, ValidationError):
         return refusal(400, first_problem(error))
-    return refusal(503 if isinstance(error, OSError | DiskFullError | DamagedStoreError) else 400, str(error))
+    return refusal(
+        503 if isinstance(error, OSError | WriteFailedError | DamagedStoreError) else 400, str(error)
+    )

@@ -16,7 +16,7 @@ from ..reports.alerts import update_alerts
 from ..reports.tally import site_zone
 from ..reports.thresholds import page_thresholds
 from ..store.alerts import own_alerts
-from ..store.database import DiskFullError
+from ..store.database import WriteFailedError
 from ..store.figures import sources_in
 from ..store.records import Alert, Batch
 from ..store.replica import apply_revisions, drop_unattributed
@@ -62,7 +62,7 @@ class Collector:
                 self._broker.stay_connected(
                     "+/+", lambda connection: self._listen(connection, stopping), stopping
                 )
-            except DiskFullError as error:
+            except WriteFailedError as error:
                 self.faults.set("broker", str(error))
                 stopping.wait(_ASK_AGAIN_SECONDS)
 

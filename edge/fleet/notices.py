@@ -10,7 +10,7 @@ from ..core.backoff import Backoff
 from ..core.faults import Faults
 from ..reports.tally import site_zone
 from ..store.alerts import last_alert_id, own_alerts_after
-from ..store.database import DiskFullError
+from ..store.database import WriteFailedError
 from ..store.records import Alert
 from ..store.store import Store
 
@@ -48,7 +48,7 @@ class Notices:
                 deliver(self._notice(alert))
                 self._held = [number for number in self._held if number != alert.id]
             self._last = max(self._last, alert.id)
-            with suppress(DiskFullError):  # then alerts matter all the more
+            with suppress(WriteFailedError):  # then alerts matter all the more
                 self._store.set_note(self._held_key, self._held)
                 self._store.set_note(self._key, self._last)
 

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from ..core.faults import Faults
 from ..reports.tally import today
 from ..reports.thresholds import thresholds_of
-from ..store.database import DiskFullError
+from ..store.database import WriteFailedError
 from ..store.replication import Position, position_at, stretch_after
 from ..store.store import Store
 from .broker import Broker, Connection
@@ -126,5 +126,5 @@ class Publisher:
         connection.publish(f"{self._topic}/counts", today(self._store, health["time"]).rows(), retain=True)
 
     def _save(self) -> None:
-        with suppress(DiskFullError):  # then sending matters all the more
+        with suppress(WriteFailedError):  # then sending matters all the more
             self._store.set_note(self._key, self._sent.revision)

@@ -18,6 +18,9 @@ from ..store.store import Store, write_batch
 from ..store.times import Repair, repair_times
 from .settings import Camera
 
+UPLOAD = "the photo"
+"""The source of a frame that was handed in, as an error names it."""
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -103,4 +106,8 @@ class Recorder(ABC):
 
 
 def file_name(frame: Frame) -> str:
-    return "" if frame.live else Path(frame.source).name.encode(errors="replace").decode()
+    return (
+        ""
+        if frame.live or frame.source == UPLOAD
+        else Path(frame.source).name.encode(errors="replace").decode()
+    )

@@ -21,7 +21,7 @@ from ..store.statements import standing, state
 from ..store.store import Store, StoreInUseError
 from ..store.uploads import CountedPhoto, counted_photo
 from ..store.version_1 import finish_migration
-from .recorder import Assignment
+from .recorder import UPLOAD, Assignment
 from .settings import Camera
 from .trap_recorder import TrapRecorder
 
@@ -80,7 +80,7 @@ class PhotoCounter:
     def _count(self, name: str, content: bytes, digest: str, received: float | None) -> str:
         """Returns why the photo is refused, in which case nothing is stored."""
         store, zone, now = self._store, site_zone(self._store), self._clock()
-        frame, detector = frame_from_bytes(content, "the photo", zone), self._detector()
+        frame, detector = frame_from_bytes(content, UPLOAD, zone), self._detector()
         if frame.time_origin == "clock":  # a phone's browser may strip the time
             frame = replace(frame, time=min(received or now, now), time_doubtful=False)
         source = sources(store).get(name) or Source(

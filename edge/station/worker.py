@@ -14,7 +14,7 @@ from ..core.errors import PestwatchError
 from ..core.faults import Faults
 from ..detect.detector import Result
 from ..output.camera_status import CameraStatus
-from ..store.database import DiskFullError
+from ..store.database import WriteFailedError
 from ..store.times import Repair, future_of, last_time
 from .clock import Timeline
 from .feed import Feed, Stretch
@@ -133,7 +133,7 @@ class Worker:
     def _commit(self, recorder: Recorder) -> None:
         try:
             recorder.commit()
-        except DiskFullError as error:  # counting goes on in memory, and is stored when there is room
+        except WriteFailedError as error:  # counting goes on in memory, and is stored when there is room
             self._faults.set("store", str(error))
         else:
             self._faults.clear("store")

@@ -26,8 +26,8 @@ class DamagedStoreError(PestwatchError):
         self.cause = str(cause)
 
 
-class DiskFullError(PestwatchError):
-    """A write failed, and may succeed later."""
+class WriteFailedError(PestwatchError):
+    """As on a full disk. The same write may succeed later."""
 
 
 def lacking_bytes(folder: Path) -> int:
@@ -47,7 +47,7 @@ def named_failures(path: Path) -> Iterator[None]:
                 if lacking_bytes(path.parent) > 0
                 else "check its disk and quota"
             )
-            raise DiskFullError(f"{path} cannot be written ({error}); {remedy}") from None
+            raise WriteFailedError(f"{path} cannot be written ({error}); {remedy}") from None
         raise PestwatchError(f"{path} cannot be used ({error}); check its folder's permissions") from None
     except sqlite3.DatabaseError as error:
         if type(error) is not sqlite3.DatabaseError:

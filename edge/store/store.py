@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from ..core.errors import PestwatchError
 from .database import (
     DATABASE_NAME,
-    DiskFullError,
+    WriteFailedError,
     connect,
     create,
     is_current,
@@ -118,7 +118,7 @@ class Store:
             while True:
                 try:
                     return self._transact(work)
-                except DiskFullError:
+                except WriteFailedError:
                     if not self._free_some_room():
                         raise
 

@@ -39,7 +39,7 @@ from pestwatch.edge.station.feed import Feed, Stretch
 from pestwatch.edge.station.settings import Camera
 from pestwatch.edge.station.station import Station
 from pestwatch.edge.station.temperature import temperature
-from pestwatch.edge.store.database import DiskFullError
+from pestwatch.edge.store.database import WriteFailedError
 from pestwatch.edge.store.records import Effort, Event, Look
 
 VISITS = {"count": "visits"}
@@ -217,7 +217,7 @@ def test_times_stay_in_order_however_the_clock_jumps(seed):
 
 def test_counts_wait_in_memory_while_nothing_can_be_written(tmp_path):
     def refuse(_):
-        raise DiskFullError("the disk is full")
+        raise WriteFailedError("the disk is full")
 
     def frames():
         yield from walking(JUNE, 1)
@@ -350,7 +350,7 @@ def test_a_clock_that_leaps_a_year_and_is_set_right_leaves_nothing_in_the_future
 
 def test_a_repair_of_the_clock_waits_for_a_full_disk_like_any_count(tmp_path):
     def refuse(_):
-        raise DiskFullError("the disk is full")
+        raise WriteFailedError("the disk is full")
 
     def frames():
         for step in range(5):
