@@ -31,6 +31,7 @@ _WIDEST_TABLE = 8  # classes; a model with more shows only those that it found
 @options.conf_option
 @options.tile_option
 @options.scale_option
+@options.names_option
 @click.option("--skip-still", is_flag=True, help="In video, infer only where the picture changed.")
 @click.option("--jsonl", metavar="FILE|-", help="Write a line of JSON a frame, with every box.")
 @click.option("--csv", metavar="FILE|-", help="Write a row of counts a frame.")

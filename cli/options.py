@@ -43,6 +43,9 @@ tile_option = click.option(
 scale_option = click.option(
     "--scale", type=_Number(0, 16, min_open=True), metavar="X", help="Resize each frame by X before tiling."
 )
+names_option = click.option(
+    "--names", metavar="FILE|greenhouse", help="Name the species, as `pestwatch teach` taught them."
+)
 json_option = click.option("--json", "json_file", metavar="FILE|-", help="Write the result as JSON.")
 
 

@@ -21,13 +21,17 @@ from .report import store_option
 @options.conf_option
 @options.tile_option
 @options.scale_option
-def command(store: Path, only: str | None, model: Path | None, engine: str, **settings: Any) -> None:
+@options.names_option
+def command(
+    store: Path, only: str | None, model: Path | None, engine: str, names: str | None, **settings: Any
+) -> None:
     """Count a store's season again, with this model, these thresholds and today's zones.
 
     Verdicts are kept. What cannot be done again, since its files are gone, stands and is listed. Stop `run`
     first. If it is interrupted, the old counts stand; run it again.
     """
     from ..edge.station.recount import recount
+    from ..edge.store.lessons import give_names
     from ..edge.store.review import sources
     from ..edge.store.store import Store
     from ..edge.store.version_1 import finish_migration
@@ -39,8 +43,13 @@ def command(store: Path, only: str | None, model: Path | None, engine: str, **se
     if only is not None and only not in known:
         raise PestwatchError(f"{store} has no source {only!r}; it has: {', '.join(known)}")
     rows, files = [], count(1)
-    with Store(store, counting=True) as counts, options.open_detector(model, engine, **settings) as detector:
+    with (
+        Store(store, counting=True) as counts,
+        options.open_detector(model, engine, names=names, **settings) as detector,
+    ):
         finish_migration(counts)
+        if names or not only:
+            give_names(counts, detector.namer and detector.namer.examples)
         for name in [only] if only else known:
             with progress(name, None) as update:
                 done = recount(

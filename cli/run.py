@@ -15,7 +15,7 @@ from ..edge.core.errors import PestwatchError
 from ..edge.engines import ENGINE_NAMES
 from .console import note
 from .dashboard import host_option, port_option
-from .options import conf_option, model_option, scale_option, tile_option
+from .options import conf_option, model_option, names_option, scale_option, tile_option
 from .report import print_tables
 from .signals import on_stop_signal
 
@@ -46,6 +46,7 @@ _CAMERA_OPTIONS = ("name", "count", "watch", "interval", "max_fps")
 @conf_option
 @tile_option
 @scale_option
+@names_option
 @click.option(
     "--save",
     type=click.Path(path_type=Path),

@@ -1,4 +1,4 @@
-"""What runs beside the counting: the dashboard, the MQTT publisher, and the senders of alerts."""
+"""What runs beside the counting: naming, the dashboard, the MQTT publisher, and the senders of alerts."""
 
 import logging
 import threading
@@ -7,8 +7,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from ..dashboard.settings import Dashboard
+from ..reports.refresh import refresh
 from ..station.services import site_of
 from ..station.station import Station
+from ..store.learning import Learner, learning
 from .settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -41,4 +43,7 @@ def services(station: Station, settings: Settings, dashboard: Dashboard | None) 
 
             for each in notify_senders(store, settings.name, settings.notify, faults):
                 station.spawn(each.name, partial(each.run, done))
-        yield
+        with learning(store, faults, refresh):
+            yield
+        Learner(store, station.stopping).catch_up()  # so that a finished run reports by name
+        refresh(store)

@@ -15,6 +15,7 @@ from ..reports.refresh import refresh
 from ..reports.tally import site_zone
 from ..store import recount as stored
 from ..store.archive import Recount
+from ..store.learning import Learner
 from ..store.photos import original_frame, stored_frame
 from ..store.records import Arrival, Batch, File, Source, StoredObservation
 from ..store.regions import regions_of
@@ -48,6 +49,7 @@ def recount(
     else:
         left = _recount_files(store, source, detector, on_file)
     note_detector(store, source, detector, is_recount=True)
+    Learner(store).catch_up()
     refresh(store)
     return Recounted(before, stored.total_of(store, source.source), left)
 
@@ -69,7 +71,7 @@ def _recount_trap(
     for _, evidence in observed(stored.unseen_by(store, name, key)):
         store.commit(Batch([evidence]))
 
-    thresholds = dict(zip(detector.classes, detector.selection.thresholds, strict=True))
+    thresholds = dict(zip(detector.model.manifest.classes, detector.selection.thresholds, strict=True))
     chosen = Recount(key, thresholds, for_any_detector=has_own_thresholds)
     stored.choose_evidence(store, source._replace(classes=json.dumps(detector.classes)), chosen, old_cards)
     left = []

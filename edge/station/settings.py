@@ -80,6 +80,7 @@ class StationSettings(Section):
     conf: _Score | dict[str, _Score] | None = None
     tile: Literal["auto", "off"] | int | None = None
     scale: float | None = Field(default=None, gt=0, le=16)
+    names: Literal["greenhouse"] | Path | None = None
     thresholds: tuple[Threshold, ...] = ()
 
     def detector_arguments(self) -> dict[str, Any]:

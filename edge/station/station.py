@@ -25,6 +25,7 @@ from ..output.camera_status import CameraStatus
 from ..reports.periods import time_zone
 from ..reports.refresh import refresh
 from ..store.database import DamagedStoreError
+from ..store.lessons import give_names
 from ..store.records import Alert, Batch
 from ..store.statements import names_in_use
 from ..store.store import Store
@@ -85,6 +86,8 @@ class Station:
             store.set_note("timezone", settings.timezone or store.note("timezone") or self.zone.key)
             store.set_note("name", settings.name)
             store.set_note("detector settings", settings.detector_arguments())
+            if detector.namer:  # without, the names that the store was given before stand
+                give_names(store, detector.namer.examples)
             self.zone = time_zone(store.note("timezone"))
             self._identifier = Identifier(store, detector, self.zone, plans)
             self._jobs = [self._worker(plan) if plan.mode else self._await_files(plan) for plan in plans]
@@ -173,7 +176,7 @@ class Station:
 
     def _open_detector(self) -> Detector:
         engines = supervised(self.settings.engine, self.faults)
-        return Detector(engine=engines, **self.settings.detector_arguments())
+        return Detector(engine=engines, names=self.settings.names, **self.settings.detector_arguments())
 
     def _start(self, name: str, work: Callable[[], None]) -> threading.Thread:
         self._threads.append(thread := threading.Thread(target=work, name=name, daemon=True))

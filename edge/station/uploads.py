@@ -14,6 +14,7 @@ from ..detect.detector import Detector
 from ..detect.quality import is_blurred
 from ..reports.refresh import refresh
 from ..reports.tally import site_zone
+from ..store.learning import Learner
 from ..store.records import File, Source, Statement
 from ..store.review import sources
 from ..store.sources import owner_of
@@ -61,6 +62,8 @@ class PhotoCounter:
                 repeat = counted_photo(store, name, digest)
                 if not repeat and (problem := self._count(name, content, digest, received)):
                     raise PestwatchError(_ADVICE[problem])
+                Learner(store).catch_up()
+                refresh(store)
                 counted = counted_photo(store, name, digest)
                 assert counted
                 if counted.problem:

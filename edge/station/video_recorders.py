@@ -151,6 +151,7 @@ class _VideoRecorder(Recorder):
 class VisitRecorder(_VideoRecorder):
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
+        self.detector = self.detector.without_names()
         video_detector, camera = self.detector.for_video(), self.camera
         self._classes, self._model = video_detector.classes, video_detector.model.sha256
         state = self.state.get("counter") if self.state.get("classes") == list(self._classes) else None

@@ -15,7 +15,9 @@ StatementKind = Literal[
     "spray", "release", "lure", "note",
 ]  # fmt: skip
 
-COUNTS = "(same_as IS NULL AND coalesce(verdict = 'confirmed', user_label IS NOT NULL OR NOT withdrawn))"
+COUNTS = """(same_as IS NULL AND coalesce(
+    verdict = 'confirmed', user_label IS NOT NULL OR (NOT withdrawn AND learnt_label IS NOT 'not an insect')
+))"""
 """SQL: whether an event counts. A user's word outranks the counter's."""
 LABEL = "coalesce(user_label, learnt_label, events.label)"
 """SQL: the name under which an event counts."""

@@ -71,7 +71,9 @@ CREATE INDEX events_by_same ON events (same_as) WHERE same_as IS NOT NULL;
 CREATE INDEX events_to_count ON events (
     kind, source, coalesce(user_label, learnt_label, label), place, direction, time, since, undated, doubtful,
     dwell_seconds
-) WHERE (same_as IS NULL AND coalesce(verdict = 'confirmed', user_label IS NOT NULL OR NOT withdrawn));
+) WHERE (same_as IS NULL AND coalesce(
+    verdict = 'confirmed', user_label IS NOT NULL OR (NOT withdrawn AND learnt_label IS NOT 'not an insect')
+));
 CREATE INDEX looks_truncated ON looks (source, time) WHERE truncated;
 CREATE INDEX looks_doubtful ON looks (source, time) WHERE doubtful;
 CREATE INDEX cards_by_source ON cards (source, time);

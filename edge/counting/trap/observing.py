@@ -31,7 +31,7 @@ def observe(
         observation = Observation.of(
             frame.picture,
             found,
-            detector.classes,
+            found.classes,
             thresholds,
             time=frame.time,
             # A live camera's times may be wrong, but they are in order.
