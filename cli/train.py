@@ -13,7 +13,7 @@ from ..edge.core.heap import keep_freed_memory
 from .console import note, print_table, progress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
     from ..models.data.dataset import Dataset
     from ..models.training.trainer import Trainer
@@ -51,6 +51,7 @@ def command(recipe: str, data: str, out: Path, device: str, changes: tuple[str, 
     overrides = parse_changes(changes)
 
     from ..models.data.dataset import load_dataset
+    from ..models.data.survey import copy_warnings
     from ..models.scout.teaching import taught
     from ..models.training.process_group import join_group
     from ..models.training.recipe import load_recipe
@@ -74,8 +75,8 @@ def command(recipe: str, data: str, out: Path, device: str, changes: tuple[str, 
             return
         note(f"Reading {len(dataset.photos('all'))} photos.")
         trainer = Trainer(settings, dataset, out, group)
-        _describe(dataset)
-        _follow(trainer, f"{group.size} x {group.device.type}" if group.size > 1 else group.device.type)
+        describe(dataset, copy_warnings(dataset))
+        follow(trainer, f"{group.size} x {group.device.type}" if group.size > 1 else group.device.type)
 
 
 def parse_changes(changes: tuple[str, ...]) -> dict[str, Any]:
@@ -87,8 +88,8 @@ def parse_changes(changes: tuple[str, ...]) -> dict[str, Any]:
     return {key: parse_yaml(value, key) for key, value in (change.split("=", 1) for change in changes)}
 
 
-def _describe(dataset: Dataset) -> None:
-    from ..models.data.survey import copy_warnings, survey
+def describe(dataset: Dataset, warnings: Iterable[str]) -> None:
+    from ..models.data.survey import survey
 
     found = survey(dataset)
     rows: list[list[object]] = [["(photos)", *map(len, dataset.splits.values()), ""]]
@@ -98,11 +99,11 @@ def _describe(dataset: Dataset) -> None:
     print_table(["class", *found.boxes, "side in pixels: 5% / median / 95%"], rows)
     if dataset.split_here:
         note("The set has no validation photos, so it was split by class; `eval` splits it the same way.")
-    for line in copy_warnings(dataset):
+    for line in warnings:
         note(line)
 
 
-def _follow(trainer: Trainer, devices: str) -> None:
+def follow(trainer: Trainer, devices: str) -> None:
     from ..models.plots import plot_training
     from ..models.training.folder import best_epoch
 

@@ -4,7 +4,7 @@ switches:
   ema: true # EMA attention on both sides of the last backbone stage
   fusion: true # the changed fusion; false is the conventional wiring
   c3k2_b: true # ARBlock in every C3k2
-  simam: false # parameter-free attention in EMA's place
+  attention: ema # or, in its place: se, eca, ca, cbam, sa, simam
 box_loss: wiou # ciou for the rows without it
 
 size: 640

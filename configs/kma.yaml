@@ -5,6 +5,9 @@ switches:
   kan: true # A2C2f-KAN and GSConv in the neck
   dysample: true # learned upsampling
   stride4_head: true # false is the three-level form
+  top_k: 16 # the regions that each region attends to
+  heads: 2 # of that attention
+  separable: true # a pointwise convolution after its depthwise one
 box_loss: mpdiou # ciou for the rows without it
 
 size: 640

@@ -4,6 +4,7 @@ switches:
   wmconv: true # pinwheel convolutions for downsampling
   shlt: true # a transformer layer in SPPF's place
   dawa: true # weighted fusion of backbone and neck
+  position_in_tokens: true # false gives SHLT's position code to queries and keys only
 
 size: 640
 epochs: 300

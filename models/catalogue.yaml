@@ -114,20 +114,20 @@
   paper: null
 - architecture: kma
   classes: 6
-  parameters: 2612760
+  parameters: 2613016
   gflops: 10.509
-  deployed_parameters: 2601320
-  deployed_gflops: 11.767
+  deployed_parameters: 2601576
+  deployed_gflops: 12.225
   paper:
     classes: 6
     million_parameters: 2.6
     gflops: 6.2
 - architecture: kma-three-level
   classes: 6
-  parameters: 2536402
+  parameters: 2536658
   gflops: 6.586
-  deployed_parameters: 2525250
-  deployed_gflops: 7.924
+  deployed_parameters: 2525506
+  deployed_gflops: 8.383
   paper:
     classes: 6
     million_parameters: 2.6

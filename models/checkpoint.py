@@ -13,6 +13,8 @@ from .architectures import Design
 from .ultralytics_import import import_checkpoint
 
 SWITCHES_KEY = "switches"
+# A checkpoint of version 1 was built with these, and does not name them.
+_UNNAMED_IN_VERSION_1 = {"kma": {"heads": 1, "separable": False}, "wsd": {"position_in_tokens": False}}
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,10 @@ def _load_own(path: Path) -> Checkpoint:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         manifest = Manifest.from_json(metadata[MANIFEST_KEY], str(path))
-        design = Design(manifest.architecture, len(manifest.classes), json.loads(metadata[SWITCHES_KEY]))
+        switches = json.loads(metadata[SWITCHES_KEY])
+        if json.loads(metadata[MANIFEST_KEY])["version"] == 1:
+            switches |= _UNNAMED_IN_VERSION_1.get(manifest.architecture.partition("-")[0], {})
+        design = Design(manifest.architecture, len(manifest.classes), switches)
         network = design.build()
         network.load_state_dict(load_file(path))
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:

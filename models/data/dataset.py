@@ -1,7 +1,8 @@
 """A set's photos and labels, from a data YAML, a COCO file or a folder."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,6 +34,15 @@ class Dataset:
             reason = "too few distinct photos to make" if self.split_here else "no photos in"
             raise PestwatchError(f"the data set has {reason} a '{split}' split; name one in its YAML")
         return chosen
+
+
+def fingerprint(classes: list[str], photos: Sequence[LabelledPhoto]) -> str:
+    """Follows the classes, names and labels, and so survives moving the folder."""
+    digest = hashlib.sha256(repr(classes).encode())
+    for photo in photos:
+        digest.update(repr((photo.path.name, photo.labels)).encode() + photo.xyxy.tobytes())
+        digest.update(photo.ignored.tobytes() + "".join(sorted(photo.only_boxed or ())).encode())
+    return digest.hexdigest()
 
 
 def load_dataset(path: str | Path, shares: tuple[float, float, float] | None = None) -> Dataset:

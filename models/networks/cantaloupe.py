@@ -4,22 +4,36 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from ...edge.core.errors import PestwatchError
 from .baselines import WIDTHS, area_attention, yolo12_trunk
 from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, Unit, batch_norm
+from .cantaloupe_rivals import RIVALS
 from .layer_list import LayerList
 
 
 def cantaloupe(
-    classes: int, *, ema: bool = True, fusion: bool = True, c3k2_b: bool = True, simam: bool = False
+    classes: int,
+    *,
+    ema: bool = True,
+    fusion: bool = True,
+    c3k2_b: bool = True,
+    attention: str = "ema",
+    simam: bool = False,
 ) -> LayerList:
-    """With every switch off this is turbo YOLOv12n. `simam` puts parameter-free attention in EMA's place."""
-    attention = SimAM if simam else EMA if ema else nn.Identity
+    """With the first three switches off this is turbo YOLOv12n.
+
+    `attention` puts another block in EMA's place. `simam` is how older checkpoints say `attention: simam`.
+    """
+    blocks = {"ema": EMA if ema else nn.Identity, **RIVALS}
+    if attention not in blocks:
+        raise PestwatchError(f"there is no attention '{attention}'; use one of {', '.join(blocks)}")
+    block = blocks["simam" if simam else attention]
     unit: Unit = ARBlock if c3k2_b else HalfBottleneck
     net = LayerList()
     yolo12_trunk(net, WIDTHS["n"], (unit, unit), turbo=True)  # 0-7
-    net.add(attention, 256)  # 8
+    net.add(block, 256)  # 8
     net.add(area_attention(1, turbo=True), 256)
-    net.add(attention, 256)  # 10
+    net.add(block, 256)  # 10
     net.up()  # 11
     net.cat(6)
     net.add(A2, 128, C3k)  # 13
@@ -57,17 +71,6 @@ class EMA(nn.Module):
         mixed = mixed + local.mean((2, 3), keepdim=True).softmax(1) * gated
         y: Tensor = z * mixed.sum(1, keepdim=True).sigmoid()
         return y.reshape(x.shape)
-
-
-class SimAM(nn.Module):
-    """Parameter-free attention (Yang et al.): stresses pixels that stand out from their channel."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-
-    def forward(self, x: Tensor) -> Tensor:
-        deviation = (x - x.mean((2, 3), keepdim=True)).square()
-        return x * (deviation / (4 * (deviation.mean((2, 3), keepdim=True) + 1e-4)) + 0.5).sigmoid()
 
 
 class ARBlock(nn.Module):

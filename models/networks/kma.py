@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...edge.core.errors import PestwatchError
 from .attention import attend
 from .baselines import WIDTHS, area_attention, yolo12_trunk
 from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, LinearConv, Unit, batch_norm
@@ -14,14 +15,25 @@ from .layer_list import LayerList
 
 
 def kma(
-    classes: int, *, c3k2_ema: bool = True, kan: bool = True, dysample: bool = True, stride4_head: bool = True
+    classes: int,
+    *,
+    c3k2_ema: bool = True,
+    kan: bool = True,
+    dysample: bool = True,
+    stride4_head: bool = True,
+    top_k: int = 16,
+    heads: int = 2,
+    separable: bool = True,
 ) -> LayerList:
-    """With every switch off this is YOLO12n."""
+    """With the first four switches off this is YOLO12n. The others shape `RoutedBlock`."""
+    if top_k < 1 or heads not in (1, 2, 4, 8, 16):
+        raise PestwatchError("kma takes a top_k of 1 or more, and 1, 2, 4, 8 or 16 heads; correct the switch")
     unit: Unit = KANUnit if kan else C3k
     down = partial(GSConv, kernel=3, stride=2) if kan else Down
     up = DySample if dysample else None
     net = LayerList()
-    first_unit: Unit = RoutedBlock if c3k2_ema else HalfBottleneck
+    routed = partial(RoutedBlock, top_k=top_k, heads=heads, separable=separable)
+    first_unit: Unit = routed if c3k2_ema else HalfBottleneck
     c2, c3, c4 = yolo12_trunk(net, WIDTHS["n"], (first_unit, HalfBottleneck), turbo=False)
     c5 = net.add(area_attention(1, turbo=False), 256)
     net.up(up)
@@ -47,17 +59,16 @@ def kma(
 
 
 class RoutedAttention(nn.Module):
-    """BiFormer's bi-level routing, one head: a region's pixels attend to the regions most like it.
+    """BiFormer's bi-level routing: a region's pixels attend to the `top_k` regions most like it.
 
     Takes and returns (batch, height, width, channels).
     """
 
     SIDE = 4
-    ROUTES = 16
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, top_k: int, heads: int) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.top_k, self.heads = width, top_k, heads
         self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
         self.key.get_parameter("bias").requires_grad_(False)  # it shifts all of a query's scores alike
         self.local = nn.Conv2d(width, width, 5, padding=2, groups=width)
@@ -70,34 +81,46 @@ class RoutedAttention(nn.Module):
         regions = regions.reshape(-1, side * side, self.width)
         # Keys and values are linear in the pixels. With the key's weights moved to the query, and the
         # value's applied after attending, only the pixels need gathering: half of the memory traffic.
-        query = self.query(regions) @ self.key.weight
+        # Each head then has queries of the full width, which follow one another as rows.
+        query = self.query(regions) @ (self._by_head(self.key) * self.heads**0.5)
+        query = query.reshape(-1, side * side * self.heads, self.width)
 
         mean_query, mean_pixel = (t.detach().mean(1).reshape(batch, -1, self.width) for t in (query, regions))
-        routes = min(self.ROUTES, int(count))
+        routes = min(self.top_k, int(count))
         chosen = (mean_query @ mean_pixel.transpose(1, 2)).topk(routes).indices
         chosen = chosen + torch.arange(batch, device=x.device)[:, None, None] * count
         routed = regions.flatten(1).index_select(0, chosen.flatten())
         routed = routed.reshape(-1, 1, routes * side * side, self.width)
 
-        attended = attend(query[:, None], routed, routed).reshape(-1, columns, side, side, self.width)
+        attended = attend(query[:, None], routed, routed).reshape(
+            -1, columns, side, side, self.heads * self.width
+        )
+        attended = F.linear(attended, self._by_head(self.value), self.value.bias)
         local = self.local(self.value(x).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        y: Tensor = self.output(self.value(attended.transpose(1, 2).reshape(x.shape)) + local)
+        y: Tensor = self.output(attended.transpose(1, 2).reshape(x.shape) + local)
         return y
+
+    def _by_head(self, layer: nn.Linear) -> Tensor:
+        """Its weights as a block-diagonal matrix, (width, heads * width), with a block a head."""
+        blocks = layer.weight.chunk(self.heads)
+        after = (self.heads - 1) * self.width
+        return torch.cat([F.pad(b, (n * self.width, after - n * self.width)) for n, b in enumerate(blocks)])
 
 
 class RoutedBlock(nn.Module):
     """The unit of the paper's C3K2-EMA."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, top_k: int, heads: int, separable: bool) -> None:
         super().__init__()
         self.position = nn.Conv2d(width, width, 3, padding=1, groups=width)
-        self.attention = nn.Sequential(nn.LayerNorm(width, eps=1e-6), RoutedAttention(width))
+        self.pointwise = nn.Conv2d(width, width, 1, bias=False) if separable else nn.Identity()
+        self.attention = nn.Sequential(nn.LayerNorm(width, eps=1e-6), RoutedAttention(width, top_k, heads))
         self.mlp = nn.Sequential(
             nn.LayerNorm(width, eps=1e-6), nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width)
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        pixels = (x + self.position(x)).permute(0, 2, 3, 1)
+        pixels = (x + self.pointwise(self.position(x))).permute(0, 2, 3, 1)
         pixels = pixels + self.attention(pixels)
         y: Tensor = pixels + self.mlp(pixels)
         return y.permute(0, 3, 1, 2)

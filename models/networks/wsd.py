@@ -12,11 +12,19 @@ from .blocks import CSP, SPPF, C3k, Conv, Down, HalfBottleneck, LinearConv
 from .layer_list import LayerList
 
 
-def wsd(classes: int, *, wmconv: bool = True, shlt: bool = True, dawa: bool = True) -> LayerList:
-    """With every switch off this is YOLO11n."""
+def wsd(
+    classes: int,
+    *,
+    wmconv: bool = True,
+    shlt: bool = True,
+    dawa: bool = True,
+    position_in_tokens: bool = True,
+) -> LayerList:
+    """With the first three switches off this is YOLO11n."""
     down = WMConv if wmconv else Down
+    context = partial(SHLT, position_in_tokens=position_in_tokens) if shlt else SPPF
     net = LayerList()
-    backbone = yolo11_backbone(net, WIDTHS["n"], HalfBottleneck, down, context=SHLT if shlt else SPPF)
+    backbone = yolo11_backbone(net, WIDTHS["n"], HalfBottleneck, down, context=context)
     block, last_block = partial(CSP, unit=HalfBottleneck), partial(CSP, unit=C3k)
     # DAWA blends maps of equal width, so the stride-8 output widens to the backbone's 128.
     levels = pyramid_neck(net, backbone, (64, 128, 256), block, last_block, down, 128 if dawa else 64)
@@ -46,13 +54,16 @@ class WMConv(nn.Module):
 
 
 class SHLT(nn.Module):
-    """One post-norm transformer layer over every pixel of the coarsest map."""
+    """One post-norm transformer layer over every pixel of the coarsest map.
+
+    Without `position_in_tokens`, the position code reaches only queries and keys, as in RT-DETR.
+    """
 
     HEADS = 8
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, position_in_tokens: bool) -> None:
         super().__init__()
-        self.width = inputs
+        self.width, self.position_in_tokens = inputs, position_in_tokens
         self.projections = nn.ModuleDict(
             {name: nn.Linear(inputs, inputs) for name in ("query", "key", "value", "output")}
         )
@@ -65,6 +76,7 @@ class SHLT(nn.Module):
         batch, _, height, width = x.shape
         pixels = x.permute(0, 2, 3, 1)
         placed = pixels + self._position_code(x).to(x.dtype)
+        pixels = placed if self.position_in_tokens else pixels
         query, key, value = (
             self.projections[name](source)
             .reshape(batch, -1, self.HEADS, self.width // self.HEADS)

@@ -1,5 +1,6 @@
 """Every setting of a training run, with its default."""
 
+import copy
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -132,8 +133,14 @@ def load_recipe(name: str, overrides: Mapping[str, Any] = {}) -> Recipe:
         settings = _fine_tuning(name, keep_scale=not any(f"manifest.{f}" in overrides for f in SCALE_FIELDS))
     else:
         settings = _own_settings(name.lower())
+    return recipe_from(settings, overrides, name)
+
+
+def recipe_from(settings: dict[str, Any], overrides: Mapping[str, Any], name: str) -> Recipe:
+    """`name` is for errors."""
+    settings = copy.deepcopy(settings)
     for path, value in overrides.items():
-        _override(settings, path, value)
+        _override(settings, path, copy.deepcopy(value))
     for key in ("weights", "backbone"):  # a run saves its recipe elsewhere
         if isinstance(value := settings.get(key), str) and (key == "weights" or Path(value).exists()):
             settings[key] = str(Path(value).absolute())

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import hashlib
 import logging
 import math
 import time
@@ -19,7 +18,7 @@ from ...edge.detect.detector import Detector
 from ...edge.model.description import Model
 from ..architectures import Design
 from ..checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, fingerprint
 from ..networks.pretrained import is_hub_name, load_published
 from ..networks.ranger import Ranger
 from ..torch_engine import TorchEngine, open_torch_engine
@@ -60,7 +59,9 @@ class Trainer:
         self._design = Design(recipe.architecture, len(dataset.classes), recipe.switches)
         recipe, self.manifest = plan_framing(recipe, photos, dataset.classes)
         self.recipe = recipe
-        self.folder = TrainingFolder(out, recipe, _fingerprint(dataset))
+        self.folder = TrainingFolder(
+            out, recipe, fingerprint(dataset.classes, photos + dataset.photos("val"))
+        )
         resumed = self.folder.resume() if self._group.is_main else ([], None)
         self.history, state = self._group.broadcast(resumed)
 
@@ -199,12 +200,3 @@ class Trainer:
             save_checkpoint(self.folder.best, checkpoint)
         self.folder.save(history, self.learner.state())
         return epoch
-
-
-def _fingerprint(dataset: Dataset) -> str:
-    """Follows the classes, names and labels, and so survives moving the folder."""
-    digest = hashlib.sha256(repr(dataset.classes).encode())
-    for photo in dataset.photos("train") + dataset.photos("val"):
-        digest.update(repr((photo.path.name, photo.labels)).encode() + photo.xyxy.tobytes())
-        digest.update(photo.ignored.tobytes() + "".join(sorted(photo.only_boxed or ())).encode())
-    return digest.hexdigest()

@@ -12,7 +12,7 @@ from ...edge.core.errors import PestwatchError
 from ...edge.detect.detector import Detector
 from ..data.photos import LabelledPhoto
 from ..evaluation.average_precision import precision_table
-from ..evaluation.matching import best_thresholds, claims
+from ..evaluation.matching import best_thresholds
 from ..evaluation.predictions import candidates, true_boxes
 from .recipe import Recipe
 
@@ -60,7 +60,6 @@ class Validator:
         else:
             found = candidates(detector, self._photos, on_photo)
         truth, classes = true_boxes(self._photos, detector.classes), detector.classes
-        found = [_unexcused(*each, classes) for each in zip(self._photos, truth, found, strict=True)]
         map50, map50_95 = precision_table(truth, found, len(classes)).mean()
         thresholds = best_thresholds(truth, found, len(classes))
         self._last_began, self._last_seconds = began, self._clock() - began
@@ -81,13 +80,3 @@ class Validator:
             _log.info("To save time, validation keeps to %d of its %d photos.", len(found), len(order))
         self._photos = order[: len(found)]
         return found
-
-
-def _unexcused(
-    photo: LabelledPhoto, truth: Detections, found: Detections, classes: Sequence[str]
-) -> Detections:
-    """Without the boxes that the labels can call neither right nor wrong."""
-    if photo.only_boxed is None and not len(photo.ignored):
-        return found
-    excused = photo.excuses(found.xyxy, [classes[number] for number in found.class_id])
-    return found[~excused | (claims(truth, found) >= 0)]

@@ -21,7 +21,7 @@ def test_json_has_the_papers_count_and_the_deployed_one():
 
 
 def test_the_table_shows_the_paper_only_beside_a_comparable_count():
-    assert output("kma").splitlines()[1].split()[:7] == ["kma", "6", "2,612,760", "10.51", "2.6", "/", "6.2"]
+    assert output("kma").splitlines()[1].split()[:7] == ["kma", "6", "2,613,016", "10.51", "2.6", "/", "6.2"]
     assert output("yolo11n", "--classes", 80).splitlines()[1].split()[2:5] == ["2,624,080", "6.61", "-"]
 
 

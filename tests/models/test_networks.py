@@ -64,16 +64,20 @@ def test_splines_are_b_splines():
         np.testing.assert_allclose(bump, np.nan_to_num(expected), atol=1e-12)
 
 
-@pytest.mark.parametrize(("height", "width"), [(24, 32), (8, 8)])
-def test_routed_attention_is_masked_dense_attention(height, width):
-    block = RoutedAttention(16).double()
+@pytest.mark.parametrize(
+    ("height", "width", "top_k", "heads"), [(24, 32, 16, 1), (24, 32, 16, 2), (24, 32, 3, 4), (8, 8, 16, 2)]
+)
+def test_routed_attention_is_masked_dense_attention(height, width, top_k, heads):
+    block = RoutedAttention(16, top_k, heads).double()
     x = torch.randn(2, height, width, 16, dtype=torch.float64)
     query, key, value = (layer(x).flatten(1, 2) for layer in (block.query, block.key, block.value))
     region = (torch.arange(height)[:, None] // 4 * (width // 4) + torch.arange(width) // 4).flatten()
     means = F.one_hot(region).double().T / 16
     affinity = (means @ query) @ (means @ key).mT
-    routed = affinity >= affinity.topk(min(16, len(means))).values[..., -1:]
-    attended = F.scaled_dot_product_attention(query, key, value, routed[:, region][:, :, region])
+    routed = affinity >= affinity.topk(min(top_k, len(means))).values[..., -1:]
+    by_head = (t.unflatten(2, (heads, -1)).transpose(1, 2) for t in (query, key, value))
+    attended = F.scaled_dot_product_attention(*by_head, routed[:, None, region][..., region])
+    attended = attended.transpose(1, 2).contiguous()
     local = block.local(value.view(x.shape).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
     torch.testing.assert_close(block(x), block.output(attended.view(x.shape) + local))
 
@@ -124,8 +128,9 @@ def test_turbo_attention_stays_within_each_area():
     torch.testing.assert_close(block(x), block.proj(attended + block.pe(value)))
 
 
-def test_shlt_is_multi_head_attention_with_positions_on_queries_and_keys():
-    block, reference = SHLT(32, 32), nn.MultiheadAttention(32, 8, batch_first=True)
+@pytest.mark.parametrize("position_in_tokens", [True, False])
+def test_shlt_is_multi_head_attention_with_a_position_code(position_in_tokens):
+    block, reference = SHLT(32, 32, position_in_tokens), nn.MultiheadAttention(32, 8, batch_first=True)
     inputs = [block.projections[name] for name in ("query", "key", "value")]
     reference.in_proj_weight.data = torch.cat([layer.weight for layer in inputs])
     reference.in_proj_bias.data = torch.cat([layer.bias for layer in inputs])
@@ -135,6 +140,7 @@ def test_shlt_is_multi_head_attention_with_positions_on_queries_and_keys():
     code = [[f(n * rates) for n in place for f in (np.sin, np.cos)] for place in np.ndindex(3, 5)]
     tokens = x.flatten(2).mT
     placed = tokens + torch.tensor(np.array(code)).flatten(1).float()
+    tokens = placed if position_in_tokens else tokens
     tokens = block.attention_norm(tokens + reference(placed, placed, tokens)[0])
     torch.testing.assert_close(block(x), block.mlp_norm(tokens + block.mlp(tokens)).mT.reshape(x.shape))
 

@@ -1,0 +1,1 @@
+"""Training several networks or recipes on equal terms, and saying which differences are more than chance."""
