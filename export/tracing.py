@@ -14,7 +14,8 @@ from ..models.architectures import deployed
 from ..models.networks.head import head_of
 
 _LARGEST_LOGIT = 80.0  # its exponential, summed over the bins, still fits a float
-_EXAMPLE = (2, 3, 64, 96)  # no two dimensions alike, and none of 1, which the tracer could take as fixed
+# No two dimensions alike, and none of 1, which the tracer could take as fixed. See also `kma.MOST_ROUTES`.
+_EXAMPLE = (2, 3, 128, 160)
 
 
 def trace(network: nn.Module) -> onnx.ModelProto:

@@ -1,6 +1,8 @@
 """Which found boxes are right, what the wrong ones are, and the thresholds that follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +14,17 @@ from ...edge.model.manifest import DEFAULT_THRESHOLD
 MIN_IOU = 0.5
 THRESHOLDS = np.arange(5, 96) / 100
 SMOOTHING = 11  # steps of THRESHOLDS
+
+Kind = Literal["right", "missed", "false", "confused"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Kind
+    xyxy: list[float]  # the found box, or for a miss the label's
+    true_class: str | None
+    found_class: str | None = None
+    score: float | None = None
 
 
 def claims(truth: Detections, found: Detections) -> Indices:
@@ -27,18 +40,35 @@ def claims(truth: Detections, found: Detections) -> Indices:
     return claimed
 
 
-def confusion_matrix(truth: Sequence[Detections], found: Sequence[Detections], classes: int) -> Indices:
+def outcomes(truth: Detections, found: Detections, classes: Sequence[str]) -> list[Outcome]:
+    """What became of each found box, and then the labels that none matches."""
+    claimed = claims(truth, found)
+    wrong, unclaimed = np.flatnonzero(claimed < 0), np.setdiff1d(np.arange(len(truth)), claimed)
+    row, column = match(truth.xyxy[unclaimed], found.xyxy[wrong], MIN_IOU)
+    claimed[wrong[column]] = unclaimed[row]
+    names = [classes[number] for number in truth.class_id]
+    listed = []
+    for box, score, class_id, true in zip(_corners(found), found.score, found.class_id, claimed, strict=True):
+        true_class, found_class = names[true] if true >= 0 else None, classes[class_id]
+        kind: Kind = "false" if true < 0 else "right" if true_class == found_class else "confused"
+        listed.append(Outcome(kind, box, true_class, found_class, round(float(score), 4)))
+    missed = np.delete(unclaimed, row)
+    return listed + [
+        Outcome("missed", box, names[n]) for n, box in zip(missed, _corners(truth[missed]), strict=True)
+    ]
+
+
+def _corners(boxes: Detections) -> list[list[float]]:
+    corners: list[list[float]] = boxes.xyxy.astype(float).round(2).tolist()
+    return corners
+
+
+def confusion_matrix(every: Iterable[Outcome], classes: Sequence[str]) -> Indices:
     """Counts by true class (rows) and found class (columns); the last of each is the background."""
-    matrix = np.zeros((classes + 1, classes + 1), np.int64)
-    for true, boxes in zip(truth, found, strict=True):
-        claimed = claims(true, boxes)
-        right, wrong = boxes.class_id[claimed >= 0], boxes[claimed < 0]
-        missed = true[np.setdiff1d(np.arange(len(true)), claimed)]
-        row, column = match(missed.xyxy, wrong.xyxy, MIN_IOU)
-        np.add.at(matrix, (right, right), 1)
-        np.add.at(matrix, (missed.class_id[row], wrong.class_id[column]), 1)
-        np.add.at(matrix[:, classes], np.delete(missed.class_id, row), 1)
-        np.add.at(matrix[classes], np.delete(wrong.class_id, column), 1)
+    numbers = {name: number for number, name in enumerate((*classes, None))}
+    matrix = np.zeros((len(classes) + 1, len(classes) + 1), np.int64)
+    for outcome in every:
+        matrix[numbers[outcome.true_class], numbers[outcome.found_class]] += 1
     return matrix
 
 

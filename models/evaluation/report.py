@@ -11,8 +11,8 @@ from ...edge.core.detections import Detections
 from ...edge.detect.detector import Detector
 from ..data.photos import LabelledPhoto
 from .average_precision import SIZES, PrecisionTable, precision_table
-from .matching import best_thresholds, claims, confusion_matrix
-from .predictions import candidates, detect_all, true_boxes
+from .matching import Outcome, best_thresholds, claims, confusion_matrix, outcomes
+from .predictions import Reader, as_taken, candidates, detect_all, true_boxes
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,16 @@ class ClassReport:
 
 
 @dataclass(frozen=True)
-class PhotoCount:
+class PhotoReport:
     photo: str
     true: int
     found: int
+    problem: str  # why the detector refused it, such as "too dark"; its insects count as missed
+    outcomes: list[Outcome]
+
+    @property
+    def mistakes(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.kind != "right"]
 
 
 @dataclass(frozen=True)
@@ -67,24 +73,35 @@ class Report:
     classes: dict[str, ClassReport]
     sizes: dict[str, Scores]
     confusion_matrix: list[list[int]]  # true class by found class; the last of each is the background
-    photos: list[PhotoCount]
+    photos: list[PhotoReport]
     truncated_photos: int  # where the model's own graph capped the boxes
+    refused_photos: int
 
 
 def evaluate(
-    detector: Detector, photos: Sequence[LabelledPhoto], on_photo: Callable[[], None] = lambda: None
+    detector: Detector,
+    photos: Sequence[LabelledPhoto],
+    on_photo: Callable[[], None] = lambda: None,
+    read: Reader = as_taken,
 ) -> Report:
     """Each photo goes through the detector twice: at a low threshold for mAP, and exactly as deployed."""
     classes = len(detector.classes)
     truth = true_boxes(photos, detector.classes)
-    ranked, found = candidates(detector, photos, on_photo), list(detect_all(detector, photos, on_photo))
+    ranked = candidates(detector, photos, on_photo, read)
+    found = list(detect_all(detector, photos, on_photo, read))
     tally = _Tally(truth, found, precision_table(truth, ranked, classes))
     best = best_thresholds(truth, ranked, classes)
     true_counts, found_counts = (
         np.array([np.bincount(boxes.class_id, minlength=classes) for boxes in side])
         for side in (truth, found)
     )
-    matrix = confusion_matrix(truth, found, classes)
+    by_photo = [
+        PhotoReport(
+            str(photo.path), len(true), len(boxes), boxes.problem, outcomes(true, boxes, detector.classes)
+        )
+        for photo, true, boxes in zip(photos, truth, found, strict=True)
+    ]
+    matrix = confusion_matrix((each for photo in by_photo for each in photo.outcomes), detector.classes)
     return Report(
         tally.scores(),
         _count_error(true_counts.sum(1), found_counts.sum(1)),
@@ -103,8 +120,9 @@ def evaluate(
         },
         {size: tally.scores(size) for size in SIZES if size != "all"},
         matrix.tolist(),
-        [PhotoCount(str(p.path), len(t), len(f)) for p, t, f in zip(photos, truth, found, strict=True)],
+        by_photo,
         sum(boxes.truncated for boxes in found),
+        sum(bool(boxes.problem) for boxes in found),
     )
 
 

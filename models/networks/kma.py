@@ -13,6 +13,8 @@ from .baselines import WIDTHS, area_attention, yolo12_trunk
 from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, LinearConv, Unit, batch_norm
 from .layer_list import LayerList
 
+MOST_ROUTES = 64  # an export keeps the k that it was traced with, so its example needs as many regions
+
 
 def kma(
     classes: int,
@@ -26,8 +28,8 @@ def kma(
     separable: bool = True,
 ) -> LayerList:
     """With the first four switches off this is YOLO12n. The others shape `RoutedBlock`."""
-    if top_k < 1 or heads not in (1, 2, 4, 8, 16):
-        raise PestwatchError("kma takes a top_k of 1 or more, and 1, 2, 4, 8 or 16 heads; correct the switch")
+    if not 1 <= top_k <= MOST_ROUTES or heads not in (1, 2, 4, 8, 16):
+        raise PestwatchError(f"give kma a top_k of 1 to {MOST_ROUTES}, and 1, 2, 4, 8 or 16 heads")
     unit: Unit = KANUnit if kan else C3k
     down = partial(GSConv, kernel=3, stride=2) if kan else Down
     up = DySample if dysample else None

@@ -1,6 +1,10 @@
+import base64
 import json
+import re
 import shutil
 
+import cv2
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from dots import DOT, card, dot_model
@@ -8,6 +12,9 @@ from shapes import write_yaml, write_yolo
 
 from pestwatch.cli.eval import command
 from pestwatch.edge.engines.loading import load_model
+from pestwatch.edge.model.manifest import Manifest
+from pestwatch.models.architectures import Design
+from pestwatch.models.checkpoint import Checkpoint, save_checkpoint
 
 
 @pytest.fixture
@@ -89,3 +96,45 @@ def test_copies_of_training_photos_and_duplicates_are_reported(arguments, tmp_pa
     notes = run(*arguments).stderr
     assert "2 of 2 validation photos (100%) copy a training photo" in notes
     assert "exact duplicates of others, and so count twice: 2" in notes
+
+
+def test_the_gallery_draws_the_worst_photo_first(arguments, tmp_path):
+    write_yolo(tmp_path / "valid", "<i>", card([(10, 10)], (128, 96)), [(0, 70, 70, 78, 78)])
+    write_yolo(tmp_path / "valid", "faultless", card([(10, 10)], (128, 96)), [(0, 10, 10, 18, 18)])
+    run(*arguments, "--plots", tmp_path / "plots")
+    page = (tmp_path / "plots/mistakes.html").read_text()
+    assert re.findall("<h2>(.*?)</h2><p>(.*?)</p>", page) == [
+        ("&lt;i&gt;.png", "1 missed, 1 false"),
+        ("b.png", "1 right, 2 missed"),
+        ("a.png", "2 right, 1 false"),
+    ]
+    assert re.findall("<figcaption>(.*?)<", page)[:2] == ["missed dot", "false dot, 1.00"]
+    content = base64.b64decode(re.search('base64,(.*?)"', page)[1])
+    blue, _, red = cv2.split(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR).astype(int))
+    assert (blue - red)[70, 74] > 40 and (red - blue)[10, 14] > 40
+
+
+def test_each_worse_condition_is_scored_and_a_refused_photo_is_told(arguments, tmp_path):
+    write_yolo(tmp_path / "valid", "dusk", card([(10, 10)], (128, 96), (30, 40, 40)), [(0, 10, 10, 18, 18)])
+    printed = run(*arguments, "--robustness", "--json", tmp_path / "report.json").stdout
+    report = json.loads((tmp_path / "report.json").read_bytes())
+    conditions = report["conditions"]
+    assert list(conditions) == ["blur", "glare", "low light", "occlusion"]
+    assert all(f"\n{name} " in printed for name in conditions)
+    assert conditions["glare"]["overall"]["recall"] < report["overall"]["recall"]
+    assert (report["refused_photos"], conditions["low light"]["refused_photos"]) == (0, 1)
+
+
+def test_heat_maps_need_a_checkpoint(arguments, tmp_path):
+    assert run(*arguments, "--heat-maps", "--plots", tmp_path).exit_code == 2
+    network, manifest = Design("scout", 1).build(), Manifest(("dot",), 128)
+    save_checkpoint(
+        model := tmp_path / "scout.safetensors", Checkpoint(network, manifest, Design("scout", 1))
+    )
+    run(model, *arguments[1:], "--heat-maps", "--plots", tmp_path / "plots")
+    files = sorted(tmp_path.glob("plots/heat-maps/*"))
+    assert [(file.name, cv2.imread(str(file)).shape[:2]) for file in files] == [
+        ("0001-a.jpg", (96, 128)),
+        ("0002-b.jpg", (96, 128)),
+    ]
+    assert (tmp_path / "plots/mistakes.html").read_text().count('alt="heat map"') == 2

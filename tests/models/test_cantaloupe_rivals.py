@@ -80,7 +80,7 @@ def test_every_block_exports_for_any_size():
 
 @pytest.mark.parametrize(
     ("name", "switches", "message"),
-    [("cantaloupe", {"attention": "sse"}, "use one of ema, se"), ("kma", {"top_k": 0}, "top_k of 1 or more")],
+    [("cantaloupe", {"attention": "sse"}, "use one of ema, se"), ("kma", {"top_k": 0}, "top_k of 1 to 64")],
 )
 def test_a_value_that_a_switch_lacks_is_refused(name, switches, message):
     with pytest.raises(PestwatchError, match=message):

@@ -53,7 +53,7 @@ def test_cantaloupe_is_built_without_the_layers_that_feed_nothing():
 
 
 @pytest.mark.parametrize(
-    ("name", "classes", "gflops"), [("cantaloupe", 5, 7.3), ("kma", 6, 11.8), ("wsd", 13, 9.6)]
+    ("name", "classes", "gflops"), [("cantaloupe", 5, 7.3), ("kma", 6, 12.2), ("wsd", 13, 9.6)]
 )
 def test_deployed_cost_counts_attention_products(name, classes, gflops):
     assert deployed_cost(Design(name, classes)).gflops == pytest.approx(gflops, abs=0.06)

@@ -8,7 +8,7 @@ from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.data.dataset import load_dataset
 from pestwatch.models.data.photos import LabelledPhoto
 from pestwatch.models.evaluation.average_precision import precision_table
-from pestwatch.models.evaluation.matching import best_thresholds, claims, confusion_matrix
+from pestwatch.models.evaluation.matching import best_thresholds, claims, confusion_matrix, outcomes
 from pestwatch.models.evaluation.predictions import true_boxes
 from pestwatch.models.evaluation.report import evaluate
 from pestwatch.models.torch_engine import open_detector
@@ -44,7 +44,11 @@ def test_the_higher_score_claims_first_and_only_its_own_class():
 def test_mistakes_are_told_apart():
     truth = boxes((0, 0, 1), (20, 0, 1), (40, 1, 1))
     found = boxes((0, 0, 0.9), (1, 0, 0.8), (20, 1, 0.9), (90, 1, 0.9))
-    assert confusion_matrix([truth], [found], 2).tolist() == [[1, 1, 0], [0, 0, 1], [1, 1, 0]]
+    listed = outcomes(truth, found, "ab")
+    assert [(each.kind, each.xyxy[0]) for each in listed] == [
+        ("right", 0), ("false", 1), ("confused", 20), ("false", 90), ("missed", 40)
+    ]  # fmt: skip
+    assert confusion_matrix(listed, "ab").tolist() == [[1, 1, 0], [0, 0, 1], [1, 1, 0]]
 
 
 def test_the_best_threshold_lies_midway_between_wrong_and_right_boxes():

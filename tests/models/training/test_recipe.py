@@ -24,7 +24,7 @@ def test_a_papers_name_brings_its_settings(name, expected):
 
 def test_a_variant_keeps_its_own_switch_under_its_familys_recipe():
     recipe = load_recipe("kma-three-level", {"switches.kan": False, "augmentation.degrees": 5})
-    assert recipe.switches == {"c3k2_ema": True, "kan": False, "dysample": True, "stride4_head": False}
+    assert recipe.switches == load_recipe("kma").switches | {"kan": False, "stride4_head": False}
     assert (recipe.augmentation.degrees, recipe.augmentation.scale) == (5, (0.8, 1.2))
 
 
