@@ -106,14 +106,19 @@ def test_a_trained_kma_keeps_its_outputs_in_fp16_and_int8(tmp_path, name):
     network, source_model = load_checkpoint(trainer.folder.last).network, Model(Path(), Manifest(("a", "b")))
     seen, unseen = ([*map(read_photo, sorted(tmp_path.glob(f"{s}/images/*")))] for s in ("train", "valid"))
     expected = [TorchEngine(source_model, network).infer(photo, False) for photo in unseen]
-    limits, proto = {"fp16": np.array([0.01, 0.005]), "int8": np.array([0.15, 0.05])}, trace(network)
-    assert (np.median([*map(relative_errors, expected, expected[1:])], axis=0) > 3 * limits["int8"]).all()
+    limits, proto = {"fp16": np.array([0.01, 0.001]), "int8": np.array([0.15, 0.02])}, trace(network)
+
+    def errors(output, wanted):
+        """Scores over all levels: the finest finds none of these shapes, and its scores are under 0.0001."""
+        return relative_errors(output, wanted)[0], abs(output - wanted)[4:].mean() / wanted[4:].std(1).mean()
+
+    assert (np.median([*map(errors, expected, expected[1:])], axis=0) > 3 * limits["int8"]).all()
     for precision, target in list(FORMS)[1:]:
         onnx.save(convert(proto, source_model, precision, target, seen), tmp_path / "model.onnx")
         model = load_model(tmp_path / "model.onnx")
         for engine in (open_engine(model, each) for each in ("openvino", "onnxruntime")):
             outputs = [engine.infer(photo, False) for photo in unseen]
-            assert (np.median([*map(relative_errors, outputs, expected)], axis=0) < limits[precision]).all()
+            assert (np.median([*map(errors, outputs, expected)], axis=0) < limits[precision]).all()
         profile = FLEXIBLE if precision == "fp16" else Profile.only(SHAPES[0])
         assert build_plan(real_bindings(), model, profile, CacheEntry("timings", {}))
 
