@@ -15,7 +15,7 @@ from .console import NoteHandler, note
 
 _COMMANDS = (
     "demo", "detect", "run", "recount", "report", "card", "dashboard", "collect",
-    "teach", "train", "eval", "export", "models", "bench", "doctor",
+    "teach", "train", "eval", "compare", "export", "models", "bench", "doctor",
 )  # fmt: skip
 _TRAINING_PACKAGES = (
     "torch",

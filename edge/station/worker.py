@@ -19,9 +19,10 @@ from ..store.times import Repair, future_of, last_time
 from .clock import Timeline
 from .feed import Feed, Stretch
 from .live_feed import Rest
+from .present_recorder import PresentRecorder
 from .recorder import Assignment, Recorder
 from .trap_recorder import TrapRecorder
-from .video_recorders import PresentRecorder, VisitRecorder
+from .visit_recorder import VisitRecorder
 
 _RECORDERS: dict[str, Callable[[Assignment], Recorder]] = {
     "trap": TrapRecorder,
