@@ -21,7 +21,7 @@ from .framing import Framing, Pixels
 from .quality import picture_problem
 from .scaling import Scales
 from .seams import join_tiles
-from .views import FAINTEST_SHARE, SECOND_SCALE, averaged, upside_down
+from .views import FAINTEST_SHARE, SECOND_SCALE, averaged, upside_down, weighed_by_size
 
 _MOST_SCALES = 3
 
@@ -116,5 +116,8 @@ class Finder:
             step = better
         if manifest.card_only and len(found):
             found = averaged(found, view(SECOND_SCALE * scales.at(step), True), faintest, selection.nms_iou)
+            if len(sides := self._counted_sides(found)):
+                found = weighed_by_size(found, float(np.median(sides)))
+            found = found[np.argsort(-found.score, kind="stable")]
             found = found[found.score > np.array(self.selection.thresholds)[found.class_id]]
         return Finding(found, held if better is None else step)

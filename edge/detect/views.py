@@ -1,9 +1,11 @@
 """Two views of one card. Their mean score is steadier than either, and a speck seldom passes in both."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..core.arrays import Size
-from ..core.boxes import match
+from ..core.boxes import area, match
 from ..core.detections import Detections
 from ..model.nms import nms
 
@@ -13,6 +15,7 @@ FAINTEST_SHARE = 0.3
 """Of the model's threshold. A lower score in one view counts as none."""
 
 _SAME_INSECT_IOU = 0.3
+_SIZE_WEIGHT = 0.3  # fitted on validation photos
 
 
 def upside_down(found: Detections, size: Size) -> Detections:
@@ -30,3 +33,9 @@ def averaged(first: Detections, second: Detections, faintest: float, nms_iou: fl
     xyxy[i], score[i] = (xyxy[i] + xyxy[j]) / 2, score[i] + score[j]
     joined = Detections(xyxy, score, class_id, both.truncated, first.classes, first.problem)
     return nms(joined[np.delete(np.arange(len(joined)), j)], nms_iou)
+
+
+def weighed_by_size(found: Detections, typical_side: float) -> Detections:
+    """At one score, a box much smaller than the card's insects is less often right than a large one."""
+    ratio = np.clip(np.sqrt(area(found.xyxy)) / typical_side, 0.5, 1.6)
+    return replace(found, score=np.minimum(found.score * ratio**_SIZE_WEIGHT, 1).astype(np.float32))
