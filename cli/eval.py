@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, astuple
 from functools import partial
 from itertools import count
@@ -12,7 +13,15 @@ import click
 
 from ..edge.model.description import is_checkpoint
 from .console import note, print_table, progress, write_json
-from .options import conf_option, engine_option, json_option, open_detector, scale_option, tile_option
+from .options import (
+    conf_option,
+    engine_option,
+    json_option,
+    names_option,
+    open_detector,
+    scale_option,
+    tile_option,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -32,6 +41,15 @@ _SCORES = ("boxes", "P", "R", "F1", "mAP50", "mAP50-95")
 @conf_option
 @tile_option
 @scale_option
+@names_option
+@click.option(
+    "--iou",
+    type=click.FloatRange(0.01, 1),
+    default=0.5,
+    show_default=True,
+    metavar="X",
+    help="The overlap that makes a box right, in every figure but mAP.",
+)
 @click.option(
     "--plots",
     type=click.Path(file_okay=False, path_type=Path),
@@ -47,6 +65,7 @@ def command(
     data: str,
     split: str,
     engine: str,
+    iou: float,
     plots: Path | None,
     heat_maps: bool,
     robustness: bool,
@@ -55,14 +74,19 @@ def command(
     **settings: Any,
 ) -> None:
     """Score a model on labelled photos, as `detect` runs it."""
-    if keep_thresholds and (split in ("test", "all") or settings["tile"] or settings["scale"]):
-        raise click.UsageError("--keep-thresholds takes the model's own framing, and no test photos.")
+    if keep_thresholds and (split in ("test", "all") or any(map(settings.get, ("tile", "scale", "names")))):
+        raise click.UsageError(
+            "--keep-thresholds takes the model's own framing and classes, and no test photos."
+        )
+    if math.isnan(iou):
+        raise click.BadParameter("nan is no number.", param_hint="--iou")
     if heat_maps and not (plots and is_checkpoint(model)):
         raise click.UsageError("--heat-maps takes --plots DIR, and a checkpoint: ONNX has no gradients.")
 
     from ..models.data.dataset import load_dataset
     from ..models.data.survey import copy_warnings
     from ..models.evaluation.conditions import CONDITIONS, under
+    from ..models.evaluation.predictions import unnamed_class
     from ..models.evaluation.report import evaluate
 
     dataset = load_dataset(data)
@@ -76,20 +100,20 @@ def command(
     with open_detector(model, engine, **settings) as detector, progress("Scoring", total) as update:
         if len(detector.classes) == 1 and len(dataset.classes) > 1:
             note(f"The model has one class, so every label counts as '{detector.classes[0]}'.")
-        unjudged = [name for name in detector.classes if not photos[0].exhaustive([name])[0]]
+        scored = [name for name in detector.classes if name != unnamed_class(detector, photos)]
+        unjudged = [name for name in scored if not photos[0].exhaustive([name])[0]]
         if unjudged:
             note(
                 f"The set does not box every {', '.join(unjudged)}, so no such box counts as false: "
-                "go by recall alone."
+                "for those, go by recall alone."
             )
-        report = evaluate(detector, photos, lambda: update(next(done)))
-        worse = {
-            name: evaluate(detector, photos, lambda: update(next(done)), partial(under, name))
-            for name in conditions
-        }
+        score = partial(evaluate, detector, photos, lambda: update(next(done)), min_iou=iou)
+        report = score()
+        worse = {name: score(partial(under, name)) for name in conditions}
 
     if json_file:
-        record = {"model": str(model), "engine": detector.engine.name, "split": split, **asdict(report)}
+        record = {"model": str(model), "engine": detector.engine.name, "split": split, "iou": iou}
+        record |= asdict(report)
         brief = {
             name: {k: v for k, v in asdict(each).items() if k != "photos"} for name, each in worse.items()
         }

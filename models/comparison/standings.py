@@ -72,14 +72,18 @@ def overview(found: Sequence[Standing]) -> Table:
             *map(_mean_and_deviation, each.scores.values()),
             f"{each.cost.parameters / 1e6:.2f}",
             f"{each.cost.gflops:.1f}",
-            _number(each.speed and each.speed.file_megabytes, ".1f"),
-            _number(each.speed and each.speed.milliseconds, ".1f"),
-            _number(each.speed and each.speed.frames_a_second, ".0f"),
+            *_speed_cells(each.speed),
         ]
         for each in found
     ]
     headers = ["contender", *found[0].scores, "M parameters", "GFLOPs", "MB", "ms", "FPS"]
     return Table(headers, rows, f"Mean ± deviation over {', '.join(found[0].runs)}")
+
+
+def _speed_cells(speed: Speed | None) -> list[str]:
+    if speed is None:
+        return ["-"] * 3
+    return [f"{speed.file_megabytes:.1f}", f"{speed.milliseconds:.1f}", f"{speed.frames_a_second:.0f}"]
 
 
 def tests(found: Sequence[Standing], measure: str) -> Table:

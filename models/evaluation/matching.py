@@ -27,24 +27,26 @@ class Outcome:
     score: float | None = None
 
 
-def claims(truth: Detections, found: Detections) -> Indices:
+def claims(truth: Detections, found: Detections, min_iou: float = MIN_IOU) -> Indices:
     """For each found box, the true box of its class that it claims, or -1. Higher scores choose first."""
     box, true = overlapping_pairs(found.xyxy, truth.xyxy)
     overlap = iou(found.xyxy[box], truth.xyxy[true]) * (found.class_id[box] == truth.class_id[true])
     order = np.lexsort((-overlap, -found.score[box]))
     claimed, taken = np.full(len(found), -1), set()
-    for pair in order[overlap[order] >= MIN_IOU]:
+    for pair in order[overlap[order] >= min_iou]:
         if claimed[box[pair]] < 0 and true[pair] not in taken:
             claimed[box[pair]] = true[pair]
             taken.add(true[pair])
     return claimed
 
 
-def outcomes(truth: Detections, found: Detections, classes: Sequence[str]) -> list[Outcome]:
+def outcomes(
+    truth: Detections, found: Detections, classes: Sequence[str], min_iou: float = MIN_IOU
+) -> list[Outcome]:
     """What became of each found box, and then the labels that none matches."""
-    claimed = claims(truth, found)
+    claimed = claims(truth, found, min_iou)
     wrong, unclaimed = np.flatnonzero(claimed < 0), np.setdiff1d(np.arange(len(truth)), claimed)
-    row, column = match(truth.xyxy[unclaimed], found.xyxy[wrong], MIN_IOU)
+    row, column = match(truth.xyxy[unclaimed], found.xyxy[wrong], min_iou)
     claimed[wrong[column]] = unclaimed[row]
     names = [classes[number] for number in truth.class_id]
     listed = []
@@ -73,7 +75,7 @@ def confusion_matrix(every: Iterable[Outcome], classes: Sequence[str]) -> Indice
 
 
 def best_thresholds(
-    truth: Sequence[Detections], found: Sequence[Detections], classes: int
+    truth: Sequence[Detections], found: Sequence[Detections], classes: int, min_iou: float = MIN_IOU
 ) -> tuple[float, ...]:
     """Per class, the score that gives the best F1, from `candidates`.
 
@@ -81,7 +83,7 @@ def best_thresholds(
     """
     # When deployed, a cell proposes only its best class: the first of the rows that share its box.
     found = [boxes[np.unique(boxes.xyxy, axis=0, return_index=True)[1]] for boxes in found]
-    right = np.concatenate([claims(true, boxes) >= 0 for true, boxes in zip(truth, found, strict=True)])
+    right = np.concatenate([claims(*pair, min_iou) >= 0 for pair in zip(truth, found, strict=True)])
     boxes, totals = Detections.concatenate(found), Detections.concatenate(truth).class_id
     chosen = []
     for class_id in range(classes):

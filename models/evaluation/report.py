@@ -11,8 +11,8 @@ from ...edge.core.detections import Detections
 from ...edge.detect.detector import Detector
 from ..data.photos import LabelledPhoto
 from .average_precision import SIZES, PrecisionTable, precision_table
-from .matching import Outcome, best_thresholds, claims, confusion_matrix, outcomes
-from .predictions import Reader, as_taken, candidates, detect_all, true_boxes
+from .matching import MIN_IOU, Outcome, best_thresholds, claims, confusion_matrix, outcomes
+from .predictions import Reader, as_taken, candidates, detect_all, true_boxes, unnamed_class
 
 
 @dataclass(frozen=True)
@@ -83,21 +83,28 @@ def evaluate(
     photos: Sequence[LabelledPhoto],
     on_photo: Callable[[], None] = lambda: None,
     read: Reader = as_taken,
+    min_iou: float = MIN_IOU,
 ) -> Report:
     """Each photo goes through the detector twice: at a low threshold for mAP, and exactly as deployed."""
     classes = len(detector.classes)
     truth = true_boxes(photos, detector.classes)
     ranked = candidates(detector, photos, on_photo, read)
-    found = list(detect_all(detector, photos, on_photo, read))
-    tally = _Tally(truth, found, precision_table(truth, ranked, classes))
-    best = best_thresholds(truth, ranked, classes)
+    found = list(detect_all(detector, photos, on_photo, read, min_iou))
+    tally = _Tally(truth, found, precision_table(truth, ranked, classes), min_iou)
+    best = best_thresholds(truth, ranked, classes, min_iou)
+    own = detector.selection.thresholds
+    thresholds = own + (min(own),) * (classes - len(own))  # a taught name has the box's own
     true_counts, found_counts = (
         np.array([np.bincount(boxes.class_id, minlength=classes) for boxes in side])
         for side in (truth, found)
     )
     by_photo = [
         PhotoReport(
-            str(photo.path), len(true), len(boxes), boxes.problem, outcomes(true, boxes, detector.classes)
+            str(photo.path),
+            len(true),
+            len(boxes),
+            boxes.problem,
+            outcomes(true, boxes, detector.classes, min_iou),
         )
         for photo, true, boxes in zip(photos, truth, found, strict=True)
     ]
@@ -112,11 +119,12 @@ def evaluate(
             name: ClassReport(
                 tally.scores(class_id=number),
                 _count_error(true_counts[:, number], found_counts[:, number]),
-                detector.selection.thresholds[number],
+                thresholds[number],
                 best[number],
                 tally.table.curve(number).tolist() if true_counts[:, number].any() else None,
             )
             for number, name in enumerate(detector.classes)
+            if name != unnamed_class(detector, photos)
         },
         {size: tally.scores(size) for size in SIZES if size != "all"},
         matrix.tolist(),
@@ -130,12 +138,12 @@ class _Tally:
     """The boxes of all photos. A right box counts in the size band of the true box that it claims."""
 
     def __init__(
-        self, truth: Sequence[Detections], found: Sequence[Detections], table: PrecisionTable
+        self, truth: Sequence[Detections], found: Sequence[Detections], table: PrecisionTable, min_iou: float
     ) -> None:
         self.table = table
         right, areas = [], []
         for true, boxes in zip(truth, found, strict=True):
-            claimed = claims(true, boxes)
+            claimed = claims(true, boxes, min_iou)
             right.append(claimed >= 0)
             areas.append(area(boxes.xyxy))
             areas[-1][right[-1]] = area(true.xyxy)[claimed[right[-1]]]

@@ -70,7 +70,8 @@ class CBAM(nn.Module):
         means, maxima = x.mean((2, 3), keepdim=True), x.amax((2, 3), keepdim=True)
         x = x * (self.excite(means) + self.excite(maxima)).sigmoid()
         weights: Tensor = self.spatial(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1))
-        return x * weights.sigmoid()
+        y: Tensor = x * weights.sigmoid()
+        return y
 
 
 class ShuffleAttention(nn.Module):

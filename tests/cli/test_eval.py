@@ -6,11 +6,13 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from bugs import bug_card, crop_folder, pin_model
 from click.testing import CliRunner
 from dots import DOT, card, dot_model
 from shapes import write_yaml, write_yolo
 
 from pestwatch.cli.eval import command
+from pestwatch.cli.teach import command as teach
 from pestwatch.edge.engines.loading import load_model
 from pestwatch.edge.model.manifest import Manifest
 from pestwatch.models.architectures import Design
@@ -138,3 +140,27 @@ def test_heat_maps_need_a_checkpoint(arguments, tmp_path):
         ("0002-b.jpg", (96, 128)),
     ]
     assert (tmp_path / "plots/mistakes.html").read_text().count('alt="heat map"') == 2
+
+
+def test_a_lower_iou_accepts_loose_labels_in_all_but_map(arguments, tmp_path):
+    for name in "ab":
+        write_yolo(tmp_path / "valid", name, card([(20, 20)], (128, 96)), [(0, 14, 14, 34, 34)])
+    strict, loose = (json.loads(run(*arguments, "--iou", iou, "--json", "-").stdout) for iou in (0.5, 0.1))
+    assert [report["overall"]["f1"] for report in (strict, loose)] == [0, 1]
+    assert [report["mistakes"]["false_negatives"] for report in (strict, loose)] == [2, 0]
+    assert strict["overall"]["map50"] == loose["overall"]["map50"] == 0
+
+
+def test_taught_names_are_scored_and_an_unnamed_insect_is_left_out(tmp_path):
+    crops, names = crop_folder(tmp_path / "crops", {"moth": 10, "beetle": 6}), tmp_path / "my.names"
+    CliRunner().invoke(teach, [str(crops), "--out", str(names)], catch_exceptions=False)
+    image, boxes = bug_card(["moth"] * 3 + ["beetle"] * 2 + ["seed"] * 2, 1, pins=True)
+    write_yolo(tmp_path / "valid", "a", image, [(int(n >= 3), *box) for n, box in enumerate(boxes[:5])])
+    data = write_yaml(tmp_path, train=None, names=["moth", "beetle"])
+    arguments = [pin_model(tmp_path / "pins.onnx"), "--data", data, "--scale", 1, "--names", names]
+    report = json.loads(run(*arguments, "--plots", tmp_path, "--json", "-").stdout)
+    assert {name: item["scores"]["f1"] for name, item in report["classes"].items()} == {
+        "moth": 1,
+        "beetle": 1,
+    }
+    assert (report["photos"][0]["found"], report["count_error"]["bias"]) == (5, 0)
