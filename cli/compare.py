@@ -86,7 +86,7 @@ def command(
     from ..models.comparison.contenders import line_up
     from ..models.comparison.repeats import over_folds, over_seeds
     from ..models.comparison.runs import plan_runs
-    from ..models.comparison.standings import overview, tests
+    from ..models.comparison.standings import overview, paired_table
     from ..models.data.dataset import load_dataset
     from ..models.data.survey import copy_warnings
     from ..models.training.process_group import join_group
@@ -114,7 +114,7 @@ def command(
                 results.append((run, run.result() or _train(run, processes)))
             _write(results, {}, repeats, copies)
     found, notes = _write(results, {run.contender.name: _speed(run) for run in rounds[0]}, repeats, copies)
-    for table in (overview(found), tests(found, "mAP50"), tests(found, "mAP50-95")):
+    for table in (overview(found), paired_table(found, "mAP50"), paired_table(found, "mAP50-95")):
         click.echo()
         print_table(*table)
     for line in (*notes, f"The whole comparison is in {out / 'comparison.html'}."):

@@ -12,10 +12,11 @@ _STYLE = """
 body { max-width: 76rem; margin: 1.5rem auto; padding: 0 1rem; background: #fff; color: #1d2721;
   font: 15px/1.4 system-ui, sans-serif; overflow-wrap: anywhere; }
 h2 { margin: 1.6em 0 .3em; font-size: 1.1em; }
+p { margin: .4em 0; }
 img { max-width: 100%; vertical-align: top; }
 figure { display: inline-block; width: 144px; margin: .5em .5em 0 0; font-size: .85em; vertical-align: top; }
 .wide { overflow-x: auto; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap; }
+table { font-size: .9em; border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap; }
 th, td { padding: .25em .6em; border-bottom: 1px solid #e3e7e0; text-align: right; }
 th:first-child, td:first-child { padding-left: 0; text-align: left; }
 """

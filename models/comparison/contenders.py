@@ -73,6 +73,7 @@ def ablation_rows(architecture: str) -> dict[str, Changes]:
         "".join(f"+{one}" for one in row) or "baseline": {
             "box_loss": next((one for one in row if one in _BOX_LOSSES), "ciou"),
             **{f"switches.{one}": one in row for one in every if one not in _BOX_LOSSES},
+            **({"switches.attention": "ema"} if "ema" in every and "ema" not in row else {}),  # nor a rival
         }
         for row in rows
     }

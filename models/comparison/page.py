@@ -6,7 +6,7 @@ from pathlib import Path
 from ..pages import heading, paragraph, picture, table, write_page
 from ..plots import plot_overlaid
 from .repeats import Repeat
-from .standings import Standing, differences, overview, tests
+from .standings import Standing, differences, overview, paired_table
 
 
 def write_comparison(found: Sequence[Standing], notes: Sequence[str], out: Path) -> None:
@@ -24,7 +24,7 @@ def write_comparison(found: Sequence[Standing], notes: Sequence[str], out: Path)
         heading("Curves"),
         picture((out / "curves.png").read_bytes(), "png", "The contenders' curves, overlaid"),
         paragraph("A line is the mean of the runs, and its band their range."),
-        *(table(*tests(found, measure)) for measure in found[0].scores),
+        *(table(*paired_table(found, measure)) for measure in found[0].scores),
         table(*differences(found)),
         table(["run", *found[0].scores], every_run, "Every run"),
     ]
@@ -38,8 +38,7 @@ def method_notes(found: Sequence[Standing], repeats: Sequence[Repeat], hardware:
         yield f"Unfinished: {done} of {len(repeats)} repeats are done."
     length = f"{settings['minutes']:g} minutes" if settings["minutes"] else f"{settings['epochs']} epochs"
     sizes = " or ".join(map(str, sorted({run.size for each in found for run in each.runs.values()})))
-    yield f"Each run had {length} at {sizes} pixels in batches of {settings['batch']}."
-    yield "Its last epoch is scored."
+    yield f"Each run is scored after {length} at {sizes} pixels, in batches of {settings['batch']}."
     if first.name.startswith("fold"):
         yield (
             f"Each of {len(first.dataset.photos('all'))} photos is scored by the run that held out its fold. "
@@ -57,7 +56,7 @@ def method_notes(found: Sequence[Standing], repeats: Sequence[Repeat], hardware:
         yield "One run each gives no deviation and no test."
     elif len(found) > 1:
         yield (
-            f"A * marks p under 0.05 after Bonferroni's correction for {len(found) - 1} comparisons. "
+            f"A * marks p under 0.05 after Bonferroni's correction, p times {len(found) - 1}. "
             "Choose the measure beforehand: the correction is for one."
         )
     yield "Count error is per photo. Parameters and GFLOPs are as deployed, the latter at 640x640."

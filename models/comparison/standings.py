@@ -86,7 +86,7 @@ def _speed_cells(speed: Speed | None) -> list[str]:
     return [f"{speed.file_megabytes:.1f}", f"{speed.milliseconds:.1f}", f"{speed.frames_a_second:.0f}"]
 
 
-def tests(found: Sequence[Standing], measure: str) -> Table:
+def paired_table(found: Sequence[Standing], measure: str) -> Table:
     headers = ["contender", "mean", "95% interval", "difference", "95% interval", "t", "p", "Bonferroni p"]
     rows = []
     for each in found:

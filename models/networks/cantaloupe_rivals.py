@@ -82,15 +82,17 @@ class ShuffleAttention(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.width, self.half_group = inputs, inputs // self.GROUPS // 2
-        self.gain = nn.Parameter(torch.zeros(2, self.half_group, 1, 1))
-        self.bias = nn.Parameter(torch.ones(2, self.half_group, 1, 1))
+        # Flat, so that an optimiser does not take them for kernels.
+        self.gain = nn.Parameter(torch.zeros(2 * self.half_group))
+        self.bias = nn.Parameter(torch.ones(2 * self.half_group))
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[2:]
         groups = x.reshape(-1, 2 * self.half_group, height, width)
         first, second = torch.split(groups, self.half_group, 1)
-        by_channel = self.gain[0] * first.mean((2, 3), keepdim=True) + self.bias[0]
-        by_pixel = self.gain[1] * F.group_norm(second, self.half_group) + self.bias[1]
+        gain, bias = (flat.reshape(2, -1, 1, 1) for flat in (self.gain, self.bias))
+        by_channel = gain[0] * first.mean((2, 3), keepdim=True) + bias[0]
+        by_pixel = gain[1] * F.group_norm(second, self.half_group) + bias[1]
         weighed = torch.cat([first * by_channel.sigmoid(), second * by_pixel.sigmoid()], 1)
         return weighed.reshape(-1, 2, self.width // 2, height, width).transpose(1, 2).reshape(x.shape)
 

@@ -47,8 +47,6 @@ def test_a_comparison_is_cut_short_resumed_and_kept_on_its_terms(run, tmp_path, 
     baseline, other = record(tmp_path)["contenders"]
     assert list(baseline["runs"]) == list(other["runs"]) == ["seed-0", "seed-1"]
     assert len({own["history"][0]["class_loss"] for own in baseline["runs"].values()}) == 2
-    gain = other["scores"]["mAP50"]["mean"] - baseline["scores"]["mAP50"]["mean"]
-    assert other["against_baseline"]["mAP50"]["difference"]["mean"] == pytest.approx(gain)
     page = (tmp_path / "out/comparison.html").read_text()
     assert "&lt;b&gt;$adamw$" in page and "<b>" not in page and "Unfinished" not in page
     assert "<th>optimizer</th>" in page and "data:image/png" in page

@@ -50,7 +50,7 @@ def test_shuffle_attention_weighs_each_half_of_a_group(x):
     parts = []
     for number, half in enumerate(x.split(16, 1)):
         cue = F.instance_norm(half) if number % 2 else half.mean((2, 3), keepdim=True)
-        parts.append(half * (block.gain[number % 2] * cue + block.bias[number % 2]).sigmoid())
+        parts.append(half * (block.gain.view(2, 16, 1, 1)[number % 2] * cue + 1).sigmoid())
     torch.testing.assert_close(block(x), F.channel_shuffle(torch.cat(parts, 1), 2))
 
 

@@ -9,6 +9,8 @@ from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.architectures import Design
 from pestwatch.models.comparison.contenders import line_up
 from pestwatch.models.comparison.repeats import over_folds, over_seeds
+from pestwatch.models.comparison.runs import RunResult, plan_runs
+from pestwatch.models.comparison.standings import differences, paired_table, standings
 from pestwatch.models.comparison.statistics import estimate, paired_test
 from pestwatch.models.cost import CANTALOUPE, paper_cost
 from pestwatch.models.data.dataset import Dataset
@@ -124,3 +126,24 @@ def test_seeds_are_scored_on_the_test_photos_if_there_are_any(tmp_path):
     assert over_seeds(Dataset(["moth"], {"train": train, "val": val}), 0, 1)[0].scored == val
     repeats = over_seeds(Dataset(["moth"], {"train": train, "val": val, "test": test}), 42, 2)
     assert [(repeat.seed, repeat.scored) for repeat in repeats] == [(42, test), (43, test)]
+
+
+def test_each_contender_is_paired_with_the_first_repeat_by_repeat(tmp_path):
+    contenders = line_up(["scout"], varied={"box_loss": ["ciou", "wiou", "siou"]})
+    rounds = plan_runs(contenders, over_seeds(Dataset(["moth"], {}), 0, 10), tmp_path)
+    results = [
+        (run, RunResult({"mAP50": score}, [], [], 64, "", None))
+        for runs, *scores in zip(rounds, FIRST_DRUG, SECOND_DRUG, FIRST_DRUG, strict=True)
+        for run, score in zip(runs, scores, strict=True)
+    ]
+    found = standings(results, {})
+    baseline, better, same = (row[1:] for row in paired_table(found, "mAP50").rows)
+    assert baseline[:3] == ["0.750", "-0.530 to 2.030", "baseline"]
+    assert better[2:] == ["+1.580", "0.700 to 2.460", "4.06", "0.00283", "0.00567*", "+1.28"]
+    assert same[2:] == ["+0.000", "0.000 to 0.000", "-", "-", "-", "-"]
+    assert differences(found).headers == ["contender", "box_loss"]
+
+
+def test_an_ablations_baseline_has_no_rival_attention_either():
+    baseline, with_attention, *_ = line_up(["cantaloupe"], {"switches.attention": "se"}, ablation=True)
+    assert [each.recipe.switches["attention"] for each in (baseline, with_attention)] == ["ema", "se"]
