@@ -48,9 +48,7 @@ class CardCache:
         return self._patterns[key][1:]
 
     def in_view(self, card: CardEntries) -> dict[CatchKey, Box]:
-        photo = self._photo(card.last)
-        keys = self.state(card).keys_at(-1, photo.boxes)
-        return {key: tuple(box) for key, box in zip(keys, photo.xyxy.tolist(), strict=True) if key}
+        return self.state(card).in_view(self._photo(card.last))
 
     def advance(self, entry: Entry, comparison: Comparison) -> None:
         """`comparison` is with the state that the entry's card had before it."""

@@ -16,6 +16,7 @@ from .conclusions import Card, Catch, CatchKey
 from .homography import BEND_SHAPE, Warp
 from .photo import Photo
 from .registration import Landmarks
+from .statements import Box
 
 _PLAIN_FIELDS = ("hung", "first_seen", "unsure", "week", "coverage", "classes")
 
@@ -102,6 +103,16 @@ class CardState:
                 keys[at] = key[0], key[1]
             insects, left = np.delete(insects, rows), np.delete(left, found)
         return keys
+
+    def in_view(self, newest: Photo) -> dict[CatchKey, Box]:
+        """The catches on its newest photo. One that the model missed there keeps an earlier box."""
+        there = self.insects[rules.counted(self.insects) & (self.insects["absences"] == 0)]
+        boxes = self.warp.boxes_to_photo(there["box"])
+        inside = newest.holds(boxes)
+        xyxy = np.clip(boxes[inside] / newest.scale, 0, newest.observation.size * 2)
+        carried = zip(map(tuple, there["key"][inside].tolist()), xyxy.tolist(), strict=True)
+        boxed = zip(self.keys_at(-1, newest.boxes), newest.xyxy.tolist(), strict=True)
+        return {key: tuple(box) for key, box in (*carried, *boxed) if key}
 
     def to_bytes(self) -> bytes:
         header = {name: getattr(self, name) for name in _PLAIN_FIELDS}, self.reference

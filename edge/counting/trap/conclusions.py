@@ -64,7 +64,7 @@ class CardUpdate(NamedTuple):
     """`catches` holds all of the card's, and any other is withdrawn."""
     withdrawn: list[CatchKey]
     in_view: dict[CatchKey, Box]
-    """The catches that are boxed on the card's newest photo."""
+    """Where the catches are on the card's newest photo, whether or not the model found them on it."""
 
 
 class Changes(NamedTuple):

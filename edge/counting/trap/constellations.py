@@ -15,10 +15,10 @@ from ..tables import Points
 _PARTNERS = 3  # lines from each; raising it bears more new insects in between, at the same cost
 _NEIGHBOURS = 14  # raising it reaches further, where a tilt distorts more
 _PEER_SIZE = 0.75  # a neighbour is at least this large against its anchor, so that zoom picks the same ones
-_RINGS, _SECTORS = 8, 20  # raising them tells more cards apart, and bears less tilt
+_RINGS, _SECTORS = 8, 16  # raising them tells more cards apart, and bears less tilt
 _RING_WIDTH, _INNER_RING = 0.33, -0.7  # in logarithms of the line's length
 _SIZE_RATIO = 1.5  # by which a landmark may seem to change; raising it admits more wrong matches
-_MATCHES = 100  # raising it slows the vote, by its square
+_MATCHES = 150  # raising it slows the vote, by its square
 _DISTORTION = 0.22  # of a distance, between matches that agree; raising it lets chance agree
 _MOST_ZOOM = 5.0
 

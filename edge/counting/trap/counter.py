@@ -196,7 +196,7 @@ class TrapCounter:
         is_undisputed = old.certain or card is self._placer.latest(old.series)
         return (
             is_undisputed
-            and self._placer.is_open(card, old)
+            and self._placer.is_open(card, old, old.certain)
             and not self._placer.interlopers(card, old.series)
         )
 

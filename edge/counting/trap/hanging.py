@@ -12,9 +12,12 @@ _WATCHED_SECONDS = HOUR  # of photos of one card in a row, which mean a fixed ca
 _LATE_DECLARATION = DAY  # by which a user may declare a change after it was recognised
 
 
-def is_parted(card: CardEntries, time: float, changes: Sequence[float]) -> bool:
-    """Whether a declared change lies between the card's photos and this time."""
-    settled = max(card.last.time, card.first.first_seen + _LATE_DECLARATION * card.first.follows)
+def is_parted(card: CardEntries, time: float, changes: Sequence[float], certain: bool) -> bool:
+    """Whether a declared change lies between the card's photos and one at this time. If that is `certain` to
+    show the same insects, a declaration may have been of the change that brought this card."""
+    settled = max(
+        card.last.time, card.first.first_seen + _LATE_DECLARATION * (certain and card.first.follows)
+    )
     return any(settled < change <= time for change in changes)
 
 

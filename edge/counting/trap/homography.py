@@ -71,7 +71,7 @@ class Warp:
 
         best = self.shifted(*np.median(targets - self.to_card(points), axis=0))
         least = error(best)
-        for fewest, fit in ((3, _similarity), (6, _affinity), (9, _homography), (14, None)):
+        for fewest, fit in ((3, _similarity), (4, _affinity), (7, _homography), (14, None)):
             if len(points) < fewest or least < _EXACT:
                 break
             freer = fit(points, targets) if fit else _bent(best.homography, points, targets)
@@ -111,7 +111,7 @@ def _similarity(points: Floats, targets: Floats) -> Warp | None:
 
 
 def _affinity(points: Floats, targets: Floats) -> Warp | None:
-    matrix, _ = cv2.estimateAffine2D(points, targets, ransacReprojThreshold=_INLIER, maxIters=100)
+    matrix, _ = cv2.estimateAffine2D(points, targets, ransacReprojThreshold=_WRONG, maxIters=100)
     return None if matrix is None else Warp(np.vstack([matrix, (0, 0, 1)]))
 
 

@@ -36,7 +36,10 @@ class Placer:
             latest = latest if latest and not latest.last.inherits else None
         usual = latest if latest and self.is_open(latest, draft) else None
         if found := self._find(draft, photo, usual, among):
-            return self._on_card(draft, *found)
+            entry, comparison = self._on_card(draft, *found)
+            if self.is_open(found[0], draft, entry.certain or entry.role == "fogged"):
+                return entry, comparison
+            usual = None
         hung, replaces = None, None
         if photo.observation.inherited is None:
             hung, replaces = hanging(
@@ -64,9 +67,9 @@ class Placer:
             cards, key=lambda card: (card.last.series == series, position[card.last.claim.id]), default=None
         )
 
-    def is_open(self, card: CardEntries, entry: Entry) -> bool:
+    def is_open(self, card: CardEntries, entry: Entry, certain: bool = True) -> bool:
         is_copy = entry.claim.doubtful and entry.unsure and not card.last.unsure
-        is_parted_from = is_parted(card, entry.turn, self._evidence.changes)
+        is_parted_from = is_parted(card, entry.turn, self._evidence.changes, certain)
         return not card.is_void and (not is_parted_from or (is_copy and entry.turn - card.last.time > DAY))
 
     def interlopers(self, card: CardEntries, series: str) -> list[CardEntries]:

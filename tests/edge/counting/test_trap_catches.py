@@ -211,6 +211,22 @@ def test_declaring_a_change_that_was_recognised_counts_nothing_twice():
     assert (trap.hours, len(trap.cards)) == ([-1] * 9 + [2] * 4, 2)
 
 
+def test_a_change_that_is_declared_soon_after_a_recognised_one_parts_cards_that_look_alike():
+    photos = [photo(0, insects(9)), photo(1, []), photo(4, []), photo(5, insects(2, 1))]
+    trap = Trap(photos, [CardChange(at(3))])
+    assert [card.hung for card in trap.conclusions.cards] == [None, at(0), at(3)]
+
+
+def test_a_catch_that_the_model_misses_is_still_boxed_and_one_that_fell_off_is_not():
+    stuck = insects(9)
+    trap = Trap(photo(hour, stuck) for hour in range(3))
+    (update,) = trap.add(photo(3, stuck[1:], stuck[2:], camera(20, -10), size=(1600, 1200))).cards
+    assert len(trap.catches) == 9 and sorted(update.in_view) == [(1, row) for row in range(1, 9)]
+    assert np.reshape(update.in_view[1, 1], (2, 2)).mean(axis=0) == pytest.approx(
+        2 * stuck[1, :2] + (40, -20), abs=1
+    )
+
+
 def test_photos_of_several_traps_may_take_turns():
     trap = Trap(photo(day * 24 + seed, insects(5 + 3 * day, seed)) for day in range(3) for seed in range(5))
     assert (len(trap.catches), trap.hours.count(-1), len(trap.cards)) == (55, 25, 5)
