@@ -1,5 +1,7 @@
 """Each rewritten block against the plain form of its definition."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -9,11 +11,14 @@ from scipy.interpolate import BSpline
 from torch import nn
 
 from pestwatch.edge.core.errors import PestwatchError
+from pestwatch.export.tracing import trace
 from pestwatch.models.architectures import Design, deployed
 from pestwatch.models.networks.attention import KEY_WIDTH, TurboAttention
+from pestwatch.models.networks.blocks import CSP, Down
 from pestwatch.models.networks.cantaloupe import EMA, ARBlock
 from pestwatch.models.networks.head import Head
-from pestwatch.models.networks.kma import DySample, RoutedAttention, splines
+from pestwatch.models.networks.kma import MOST_ROUTES, DySample, RoutedAttention, RoutedBlock, splines
+from pestwatch.models.networks.layer_list import LayerList
 from pestwatch.models.networks.wsd import SHLT, WMConv
 
 
@@ -153,3 +158,16 @@ def test_wmconv_is_one_six_by_six_convolution():
     kernel[2, ..., 0:3, 3:4] = kernel[3, ..., 3:6, 2:3] = vertical.weight
     x = torch.randn(1, 3, 8, 12)
     torch.testing.assert_close(block(x), block.merge(F.silu(F.conv2d(x, kernel.flatten(0, 1), None, 2, 3))))
+
+
+def test_an_export_keeps_the_largest_top_k():
+    import onnxruntime
+
+    net = LayerList()
+    net.down(Down, 8)
+    net.down(Down, 16)  # stride 4, as in kma
+    net.add(CSP, 32, partial(RoutedBlock, top_k=MOST_ROUTES, heads=2, separable=True))
+    network, images = enliven(net.detect([net.last], 1)), torch.rand(1, 3, 160, 192)
+    session = onnxruntime.InferenceSession(trace(network).SerializeToString())
+    (output,) = session.run(None, {"images": images.numpy()})
+    torch.testing.assert_close(torch.from_numpy(output), network(images), atol=1e-4, rtol=1e-5)
