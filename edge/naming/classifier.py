@@ -13,10 +13,10 @@ from .likeness import LEAST_EXAMPLES, Likeness
 from .scaling import Scaling, Shares
 from .species import NOT_AN_INSECT
 
-_SHARES = Shares(head=0.64, texture=0.32, colour=0.03, size=0.01)
-_RIDGE = 0.15
+_SHARES = Shares(head=0.6, texture=0.34, colour=0.045, size=0.015)
+_RIDGE, _SECOND_ROW_WEIGHT = 0.25, 0.25
 _SURE, _SURE_TO_DISCARD = 0.6, 0.9
-_SHARPNESSES = np.arange(1.0, 10.5, 0.5)
+_SHARPNESSES = np.arange(1.0, 12.5, 0.5)
 
 
 class Guesses(NamedTuple):
@@ -43,7 +43,8 @@ class Classifier:
         rows_of_name = targets.sum(axis=0)
         # A common species' rows each count for less. The 1 gives each name an offset.
         commonness = np.maximum(rows_of_name / rows_of_name.mean(), 0.5)
-        slack = _RIDGE * commonness[truth] * len(examples) / self.counts.sum()
+        slack = _RIDGE * commonness[truth] / _SECOND_ROW_WEIGHT
+        slack[examples.first_rows] *= _SECOND_ROW_WEIGHT
         inverse = np.linalg.inv((points @ points.T).astype(np.float64) + 1 + np.diag(slack))
         duals = inverse @ targets
         self._weights, self._offsets = points.T @ duals.astype(np.float32), duals.sum(axis=0)

@@ -23,10 +23,12 @@ COLOUR = slice(TEXTURE.stop, TEXTURE.stop + _COLOUR_WIDTH)
 SIZE = slice(COLOUR.stop, COLOUR.stop + 2)
 WIDTH = SIZE.stop
 
-_CLOSE_SHARE = 0.75  # of the box, in the close views: many boxes are loose
+_MARGIN = VIEW_SIDE // 8
+_CLOSE_SHARES = (0.65, 0.8)
+_MID_GREY, _USUAL_CONTRAST, _NOISE = 115, 50, 5  # in levels
 _THUMBNAIL_SIDE, _THUMBNAIL_RIM = 32, 5
 _QUANTILES = (0.01, 0.05, 0.25, 0.75, 0.95, 0.99)
-_LEVELS_A_ROOT, _LEVELS_A_COLOUR_ROOT, _LEVELS_AN_OCTAVE = 64, 10, 16
+_LEVELS_A_ROOT, _LEVELS_A_COLOUR_ROOT, _LEVELS_AN_OCTAVE = 24, 10, 16
 
 
 def cut(image: Image, xyxy: Boxes) -> list[Image]:
@@ -51,11 +53,8 @@ def embed(crops: Sequence[Image], sides: Floats | None = None, threads: int | No
     network = open_network(lanes)
 
     def study(crop: Image) -> tuple[Floats, Image]:
-        whole, close = _square(crop, VIEW_SIDE), _square(middle(crop, _CLOSE_SHARE), VIEW_SIDE)
-        # An insect may lie any way round, which the network's photos seldom did.
-        turned = cv2.rotate(whole, cv2.ROTATE_90_COUNTERCLOCKWISE)
-        views = np.stack([whole, turned, cv2.flip(close, 1), cv2.flip(close, -1)])
-        return network(views), _square(whole, _THUMBNAIL_SIDE)
+        whole = _square(crop, VIEW_SIDE)
+        return network(_views(crop, whole)), _square(whole, _THUMBNAIL_SIDE)
 
     with ThreadPoolExecutor(lanes, "naming") as pool:
         outputs, thumbnails = zip(*pool.map(study, crops), strict=True)
@@ -70,6 +69,19 @@ def embed(crops: Sequence[Image], sides: Floats | None = None, threads: int | No
     ]
     features: Features = np.hstack(levels).round().clip(0, 255).astype(np.uint8)
     return features
+
+
+def _views(crop: Image, whole: Image) -> Image:
+    """Boxes are tight or loose, insects lie any way round, and some are faint: each view differs in those."""
+    smaller = _square(crop, VIEW_SIDE - 2 * _MARGIN)
+    far = cv2.copyMakeBorder(smaller, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REPLICATE)
+    mean, deviation = cv2.meanStdDev(whole)
+    gain = _USUAL_CONTRAST / (np.sqrt(np.square(deviation).mean()) + _NOISE)
+    vivid = cv2.transform(whole, np.hstack([gain * np.eye(3), _MID_GREY - gain * mean]))
+    closest, close = (_square(middle(crop, share), VIEW_SIDE) for share in _CLOSE_SHARES)
+    return np.stack(
+        [far, cv2.rotate(vivid, cv2.ROTATE_90_CLOCKWISE), cv2.flip(closest, 1), cv2.flip(close, -1)]
+    )
 
 
 def _square(crop: Image, side: int) -> Image:

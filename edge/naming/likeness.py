@@ -5,16 +5,17 @@ import numpy as np
 from ..core.arrays import Floats, Indices, Mask
 from .examples import Examples
 from .features import COLOUR, TEXTURE, Features
+from .species import NONE_OF_THESE
 
 LEAST_EXAMPLES = 3
 """With fewer, it cannot be told how much a species varies, and nothing is like it."""
 
-_PARTS = (TEXTURE, COLOUR)
-_REACH = np.array([1.4, 2.3])
-"""For each part: how many times further from the mean than the typical example. More names more strangers."""
-_LEAST_TYPICAL = np.array(
-    [7.0, 5.5]
-)  # in levels, as among whiteflies; near copies would otherwise allow nothing
+_PARTS, _WEIGHTS = (TEXTURE, COLOUR), np.array([0.7, 0.3])
+_LEAST_TYPICAL = np.array([2.9, 7.0])  # in levels, as on real cards; near copies would allow nothing
+_REACH, _REACH_BESIDE_STRANGERS = 1.45, 1.8
+"""How many times further from the mean than the typical example. More names more strangers, which matters
+less once the classifier has seen some."""
+_ENOUGH_STRANGERS = 10
 _FRAMINGS = 2
 
 
@@ -35,11 +36,18 @@ class Likeness:
                 held = cluster[fold] == own
                 mean = (sums[own] - features[fold[held]].sum(axis=0)) / max(sizes[own] - held.sum(), 1)
                 distances[fold, own] = _distances(features[fold], mean[None])[:, 0]
-        self._reach = np.full((len(sizes), len(_PARTS)), -1.0)
-        for own in np.flatnonzero(sizes >= LEAST_EXAMPLES):
-            typical = np.median(distances[cluster == own, own], axis=0)
-            doubt = 1 + 1 / sizes[own]  # a few examples may by chance be more alike than their kind
-            self._reach[own] = _REACH * doubt * np.maximum(typical, _LEAST_TYPICAL)
+        self._is_known = sizes >= LEAST_EXAMPLES
+        typical = np.full((len(sizes), len(_PARTS)), np.inf)
+        for own in np.flatnonzero(self._is_known):
+            typical[own] = np.median(distances[cluster == own, own], axis=0)
+        # A framing that varies more would let in more strangers, and so takes the other's measure.
+        least = typical.reshape(-1, _FRAMINGS, len(_PARTS)).min(axis=1).repeat(_FRAMINGS, axis=0)
+        has_strangers = (
+            sum(examples.names[row] == NONE_OF_THESE for row in examples.first_rows) >= _ENOUGH_STRANGERS
+        )
+        self._reach = (_REACH_BESIDE_STRANGERS if has_strangers else _REACH) * np.maximum(
+            least, _LEAST_TYPICAL
+        )
         self.held_out = self._within_reach(distances)
 
     def __call__(self, features: Features) -> Mask:
@@ -47,10 +55,8 @@ class Likeness:
         return self._within_reach(_distances(features, self._means))
 
     def _within_reach(self, distances: Floats) -> Mask:
-        is_near = (distances <= self._reach).all(axis=2)
-        return np.asarray(
-            is_near.reshape(len(distances), len(self._reach) // _FRAMINGS, _FRAMINGS).any(axis=2)
-        )
+        is_near = ((distances / self._reach) @ _WEIGHTS <= 1) & self._is_known
+        return np.asarray(is_near[:, 0::_FRAMINGS] | is_near[:, 1::_FRAMINGS])
 
 
 def _distances(features: Features, means: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Scaling:
         deviation = features.std(axis=0, dtype=np.float32)
         self._gain = np.ones_like(deviation)
         for part in _PARTS:
-            self._gain[part] = 1 / (deviation[part] + max(0.2 * deviation[part].mean(), 1))
+            self._gain[part] = 1 / (deviation[part] + max(0.2 * deviation[part].mean(), 0.5))
 
     def __call__(self, features: Features) -> Floats:
         points: Floats = features - self._mean

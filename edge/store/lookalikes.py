@@ -19,8 +19,10 @@ def groups(store: Store, source: str | None = None, card: int | None = None, lim
     """The least certain first; or before any teaching, the largest."""
     lesson = Lesson.of(store)
     events, features = _unjudged(store, lesson, source, card)
-    names = lesson.names(store) if events else None
-    return group(np.array(events), features, names and names.classifier, limit) if events else []
+    if not events:
+        return []
+    names = lesson.names(store)
+    return group(np.array(events), features, names.classifier if names else None, limit)
 
 
 def more_like(store: Store, event: int, source: str | None = None, limit: int = 60) -> list[int]:
