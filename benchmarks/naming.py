@@ -8,8 +8,9 @@ python -m pestwatch.benchmarks.naming speed
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -38,7 +39,7 @@ from ..models.data.dataset import load_dataset
 from ..models.data.photos import LabelledPhoto
 
 _HIT_IOU = 0.1
-_LEAST_TESTED = 5
+_LEAST_TESTED, _TRIES_A_DRAW = 5, 100
 
 
 @click.group()
@@ -58,16 +59,21 @@ def true_boxes(photos: Sequence[LabelledPhoto]) -> Examples:
 
 def draws(
     insects: Examples, each: int, teaching_side: Callable[[np.random.Generator], Mask], count: int
-) -> Iterator[tuple[Indices, Indices]]:
+) -> list[tuple[Indices, Indices]]:
     """The rows to teach from, and the rows of the other photos. A draw that lacks a species is made again."""
     random, names = np.random.default_rng(0), np.array(insects.names)
-    for _ in range(1000 * count):
-        side = teaching_side(random)
-        pools = [np.flatnonzero(side & (names == name)) for name in np.unique(names)]
-        tested = Counter(names[~side])
-        if count and all(len(pool) >= each and tested[names[pool[0]]] >= _LEAST_TESTED for pool in pools):
-            count -= 1
-            yield np.concatenate([random.choice(pool, each, False) for pool in pools]), np.flatnonzero(~side)
+    species = [names == name for name in np.unique(names)]
+    sides = (teaching_side(random) for _ in range(_TRIES_A_DRAW * count))
+    fit = (
+        side
+        for side in sides
+        if all((rows & side).sum() >= each and (rows & ~side).sum() >= _LEAST_TESTED for rows in species)
+    )
+    made = []
+    for side in islice(fit, count):
+        taught = [random.choice(np.flatnonzero(rows & side), each, replace=False) for rows in species]
+        made.append((np.concatenate(taught), np.flatnonzero(~side)))
+    return made
 
 
 def balanced_shares(insects: Examples, taught: Indices, tested: Indices) -> list[float]:

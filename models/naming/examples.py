@@ -42,8 +42,7 @@ def _examples_of(photo: LabelledPhoto, species: list[str], detector: Detector) -
     known = np.concatenate([photo.xyxy, photo.ignored])
     shared = area(intersection(found[:, None], known))
     is_apart = (shared <= _MOST_COVERED * np.minimum(area(found)[:, None], area(known))).all(axis=1)
-    is_apart[rows] = False
-    others = found[is_apart & photo.exhaustive(species).all()]
+    others = found[is_apart & ~np.isin(np.arange(len(found)), rows) & photo.exhaustive(species).all()]
 
     names = [*photo.labels, *[NONE_OF_THESE] * len(others)]
     insects = np.r_[np.arange(len(names)), labelled]

@@ -20,8 +20,7 @@ def error(found, wanted):
 
 
 def test_the_bundled_network_is_the_recipes_and_agrees_with_timm(views):
-    import timm
-    import torch
+    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
 
     from pestwatch.models.naming.network import TEXTURE_LAYER, feature_network, published_weights
     from pestwatch.models.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
