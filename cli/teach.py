@@ -15,7 +15,7 @@ from .console import note, print_table, progress, write_json
 if TYPE_CHECKING:
     from ..edge.naming.examples import Examples
     from ..edge.naming.standing import Standing
-    from ..models.data.dataset import Dataset
+    from ..models.data.photos import LabelledPhoto
 
 _IN_A_DATA_SET = {"images", "jpegimages", "labels", "annotations", "train", "valid", "val", "data.yaml"}
 
@@ -76,27 +76,31 @@ def _read(
             if not (examples := Lesson.of(store).examples(store)):
                 raise PestwatchError(f"{path} holds no verdicts with crops; name some on its Review page")
             return examples
-    if not (dataset := _data_set(path)):
+    if (photos := _labelled_photos(path, split)) is None:
         return examples_in(path, on_progress)
-    photos = dataset.photos(
-        split or ("all" if dataset.split_here or "train" not in dataset.splits else "train")
-    )
     if not any(photo.labels for photo in photos):
         raise PestwatchError(f"those photos of {path} have no boxes; choose another --split")
     with options.open_detector(**detecting) as detector:
         return examples_on(photos, detector, on_progress)
 
 
-def _data_set(path: Path) -> Dataset | None:
+def _labelled_photos(path: Path, split: str | None) -> list[LabelledPhoto] | None:
     """None for a folder of crops."""
     from ..models.data.dataset import load_dataset
+    from ..models.data.layouts import yaml_in
 
     try:
-        return load_dataset(path)
+        dataset = load_dataset(path)
     except PestwatchError:
-        if path.is_file() or _IN_A_DATA_SET & {entry.name.casefold() for entry in path.iterdir()}:
+        if path.is_dir() and not _IN_A_DATA_SET & {entry.name.casefold() for entry in path.iterdir()}:
+            return None
+        # One split's folder, whose class names lie beside it.
+        if not (path.is_dir() and (description := yaml_in(path.resolve().parent))):
             raise
-        return None
+        photos = load_dataset(description).photos("all")
+        return [photo for photo in photos if photo.path.resolve().is_relative_to(path.resolve())]
+    has_own_split = "train" in dataset.splits and not dataset.split_here
+    return dataset.photos(split or ("train" if has_own_split else "all"))
 
 
 def _print(standings: list[Standing]) -> None:

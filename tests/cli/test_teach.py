@@ -89,20 +89,21 @@ def test_a_stores_verdicts_teach_it_and_a_file_for_other_stations(pestwatch, mod
     assert json.loads(done.stdout)["counts"] == {"moth": 5, "insect": 3}
 
 
-def test_a_data_sets_unboxed_insects_are_none_of_these_and_no_torch_is_needed(model, tmp_path):
+@pytest.mark.parametrize("given", ["data.yaml", "train"])
+def test_a_data_sets_unboxed_insects_are_none_of_these_and_no_torch_is_needed(model, tmp_path, given):
     for seed in range(2):
-        image, boxes = save_card(tmp_path / "images" / f"{seed}.png", ON_THE_CARD, seed)
+        image, boxes = save_card(tmp_path / "train" / "images" / f"{seed}.png", ON_THE_CARD, seed)
         shares = boxes[:8].reshape(-1, 2, 2) / image.shape[1::-1]
         lines = [[int(n >= 5), *box.mean(axis=0), *(box[1] - box[0])] for n, box in enumerate(shares)]
-        (tmp_path / "labels").mkdir(exist_ok=True)
-        (tmp_path / "labels" / f"{seed}.txt").write_text(
+        (tmp_path / "train" / "labels").mkdir(exist_ok=True)
+        (tmp_path / "train" / "labels" / f"{seed}.txt").write_text(
             "\n".join(" ".join(map(str, each)) for each in lines)
         )
-    (tmp_path / "data.yaml").write_text("train: images\nnames: [moth, beetle]\n")
+    (tmp_path / "data.yaml").write_text("train: train/images\nnames: [moth, beetle]\n")
     plain = (
         "import sys; sys.modules.update(torch=None, scipy=None); from pestwatch.cli.main import main; main()"
     )
-    arguments = "teach", tmp_path, "--out", tmp_path / "set.names", "--json", "-", *model
+    arguments = "teach", tmp_path / given, "--out", tmp_path / "set.names", "--json", "-", *model
     done = subprocess.run([sys.executable, "-c", plain, *arguments], capture_output=True, text=True)
     found = {each["name"]: each["examples"] for each in json.loads(done.stdout)["names"]}
     assert found == {"moth": 10, "beetle": 6, "none of these": 4}
