@@ -1,4 +1,4 @@
-# scout on any data set. configs/sticky-cards.yaml is the recipe of the bundled model.
+# scout on any data set. configs/live-insects.yaml is the recipe of the bundled one.
 architecture: scout
 epochs: 200
 schedule: cosine

@@ -1,22 +1,27 @@
-# The bundled model: scout, on cards composed from a few labelled photos. See docs/scout.md.
-architecture: scout
+# The bundled model for photos: ranger, on real and composed cards. See docs/scout.md.
+architecture: ranger
 source: cards
-size: 320
-batch: 12
-epochs: 75
-validate_every: 5
+size: 256
+batch: 16
+epochs: 64
+validate_every: 16
 warmup_epochs: 0.5
 optimizer: muon
-learning_rate: 0.005
+learning_rate: 0.003
+pretrained_rate: 0.25
 weight_decay: 0.05
-loss_weights: [5, 1, 0]
+loss_weights: [5, 1.5, 0]
 manifest:
   size: 640
+  tile: auto
   long_side: 1280
-  context: 64
+  insect_side: 26
+  card_only: true
   nms_iou: 0.45
-  thresholds: [0.35]
+  thresholds: [0.34]
   origin: >-
-    scout, trained by configs/sticky-cards.yaml on photos and labels of Sticky Pi (Geissmann, Abram, Wu, Haney and
-    Carrillo, PLOS Biology 2022, doi:10.1371/journal.pbio.3001689)
-  licence: Apache-2.0; the training data is reported as CC BY 4.0, which is unconfirmed
+    ranger, trained by configs/sticky-cards.yaml from timm's MobileNetV4 (ImageNet), on photos and labels of SPoHF,
+    Sticky Pi (Geissmann and others, 2022), Wageningen's Yellow Sticky Traps (Nieuwenhuizen and others, 2019; Deserno
+    and Briassouli, 2021),
+    DIRT (Kalamatianos and others, 2018) and FAIR-D (Chiavassa)
+  licence: Apache-2.0; docs/scout.md gives the terms of the backbone and the data, some of them unconfirmed

@@ -16,13 +16,13 @@ _FEWEST_STEPS, _FEWEST_VIDEO_STEPS, _MOST_VIDEO_STEPS = -4, -2, 2
 _LARGEST_SCALE = 3.3  # further enlarging shows nothing more
 _MOST_PIXELS = 12e6
 _SHORTEST_LONG_SIDE = 250  # shrinking a picture further saves nothing
-_CLOSE_UP = 640  # a picture no longer than this is enlarged only if its insects prove small
+_CLOSE_UP = 800  # a picture no longer than this is enlarged only if its insects prove small
 _DOUBT = 2  # insects; so many are taken to be of the right size already, and a lone one decides little
 _SMALLEST_SEEN = 0.55  # of the learnt side; shrinking stops before the smallest insects go below it
 
 # Steps by which the insects must be off, to enlarge and to shrink. Too large an insect is still found.
-_FRESH = (0.9, 1.9)
-_HELD = (1.5, 2.5)
+_FRESH = (1.3, 1.9)
+_HELD = (1.8, 2.5)
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Scales:
     @classmethod
     def of_photo(cls, size: Size, card_share: float | None, long_side: int) -> "Scales":
         pixels = size[0] * size[1] * (card_share or 1)
-        most = 2.5 if card_share and max(size) > _CLOSE_UP else 1
+        most = 2.5 if max(size) > _CLOSE_UP else 1
         usual = min(long_side * math.sqrt(0.75 / pixels), most)
         largest = min(_LARGEST_SCALE, math.sqrt(_MOST_PIXELS / pixels))
         fewest = min(max(_FEWEST_STEPS, math.ceil(_steps(_SHORTEST_LONG_SIDE / max(size) / usual))), 0)

@@ -9,13 +9,13 @@ from ..core.boxes import area, match
 from ..core.detections import Detections
 from ..model.nms import nms
 
-SECOND_SCALE = 0.85
+SECOND_SCALE = 0.8
 """Of the first view's. The second is also upside down."""
 FAINTEST_SHARE = 0.3
 """Of the model's threshold. A lower score in one view counts as none."""
 
 _SAME_INSECT_IOU = 0.3
-_SIZE_WEIGHT = 0.3  # fitted on validation photos
+_SIZE_WEIGHT = 0.5  # fitted on validation photos
 
 
 def upside_down(found: Detections, size: Size) -> Detections:

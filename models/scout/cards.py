@@ -104,8 +104,9 @@ class CardSource:
             for cutout in cut_out(photo.image, photo.xyxy, photo.class_id.tolist()):
                 (folder.insects if cutout.class_id >= 0 else folder.debris).append(cutout)
         self._folders, self._size = list(folders.values()), recipe.size
-        weights = np.power([1 + len(folder.insects) for folder in self._folders], 0.48)
+        weights = np.power([1 + len(folder.insects) for folder in self._folders], 0.55)
         self._shares = weights / weights.sum()
+        self._cleaned = [one for folder in self._folders if folder.has_dark_insects for one in folder.cleaned]
         self._dark_insects = [one for folder in self._folders for one in folder.insects if one.is_dark]
 
     def __len__(self) -> int:
@@ -116,10 +117,8 @@ class CardSource:
         folder = self._folders[rng.choice(len(self._folders), p=self._shares)]
         if self._dark_insects and kind < self.drawn_boards:
             scene = self._board(None, rng)
-        elif (
-            self._dark_insects and kind < self.drawn_boards + self.cleaned_boards and folder.has_dark_insects
-        ):
-            scene = self._board(_any(folder.cleaned, rng), rng)
+        elif self._cleaned and self._dark_insects and kind < self.drawn_boards + self.cleaned_boards:
+            scene = self._board(_any(self._cleaned, rng), rng)
         else:
             scene = self._real_card(folder, settling, rng)
         scene.add_clutter(_OVER_INSECTS, rng)

@@ -128,6 +128,8 @@ def paste(
             cover = np.clip(
                 shade[..., 1:2] * strength * (rng.uniform(1, 1.7) / (shade[..., 1].max() + 0.05)), 0, 1
             )
+            bands = np.exp(rng.uniform(0, 0.6) * rng.standard_normal((6, 6), np.float32))
+            body_colour = np.minimum(body_colour * cv2.resize(bands, size)[..., None], 170)
             under += cover * (body_colour * (1.6 - cover**2) - under)
         elif rng.random() < _PALE and body.max() > 0.6 and under[..., 0].mean() < 130:
             colour = under[..., 1].mean() * rng.uniform(1.2, 1.7) * rng.uniform((0.85, 1, 0.7), (1.1, 1.1, 1))

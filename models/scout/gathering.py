@@ -1,4 +1,4 @@
-"""The bundled model's training set: four public sets, brought to one class, one scale and one kind of box."""
+"""The bundled model's training set: five public sets, brought to one class, one scale and one kind of box."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,8 @@ class PublicSet:
     snugness: float
     """The share of a box's side that its insect fills."""
     boxes_every_species: bool = True
+    every: int = 1
+    """Only every so-manyth training photo is taken."""
 
 
 SETS = (
@@ -33,6 +35,7 @@ SETS = (
     PublicSet("trap-cards", 1.0),
     PublicSet("greenhouse-cards", 0.8, boxes_every_species=False),
     PublicSet("live-insects", 0.85),
+    PublicSet("olive-flies", 0.7, boxes_every_species=False, every=6),
 )
 
 
@@ -42,7 +45,7 @@ def gather(data: Path, out: Path) -> Path:
         dataset = load_dataset(data / public.folder)
         validation = dataset.photos("val")
         validation = validation[:: max(len(validation) // _VALIDATION_PHOTOS, 1)][:_VALIDATION_PHOTOS]
-        for split, photos in (("train", dataset.photos("train")), ("val", validation)):
+        for split, photos in (("train", dataset.photos("train")[:: public.every]), ("val", validation)):
             for photo in photos:
                 _write(out / public.folder / split, photo.path.stem, *_standardised(photo, public))
     folders = {split: [f"{public.folder}/{split}/images" for public in SETS] for split in ("train", "val")}

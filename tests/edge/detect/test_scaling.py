@@ -45,11 +45,11 @@ def test_the_count_is_the_same_at_any_size_and_framing(seed):
 
 
 def test_a_trap_keeps_its_scale_where_single_photos_would_jump():
-    photos = [board((1280, 960), [side] * 25) for side in (19, 22, 19, 22, 19, 22)]
+    photos = [board((1280, 960), [side] * 25) for side in (17, 20, 17, 20, 17, 20)]
     alone, steady = blob_detector(), SteadyScale()
     assert len({alone.look(Frame("", 0, 0, Picture.of(photo))).step for photo in photos}) == 2
     steps = [steady.step for _ in blob_detector().stream(photos, steady=steady)]
-    assert steps == [1] * 6
+    assert steps == [2] * 6
 
 
 def test_a_trap_follows_a_real_change_whatever_overlaps():

@@ -29,4 +29,4 @@ def test_a_speck_that_only_one_view_sees_does_not_count():
 
 def test_a_doubtful_box_counts_if_it_is_large_for_its_card():
     found = blob_detector(score=0.3)(board((1280, 960), [12] * 2 + [26] * 9 + [50] * 2))
-    assert found.score == pytest.approx([0.345] * 2 + [0.3] * 9, abs=0.005)
+    assert found.score == pytest.approx([0.379] * 2 + [0.3] * 9, abs=0.005)
