@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from pestwatch.benchmarks.naming import balanced_shares, draws, true_boxes
+from pestwatch.benchmarks.naming import balanced_shares, draws, hits_by_species, true_boxes
+from pestwatch.edge import Detector
 from pestwatch.edge.naming.examples import Examples
 from pestwatch.edge.naming.namer import Namer
 from pestwatch.edge.naming.names_file import load_names
@@ -33,3 +34,11 @@ def test_ten_examples_a_species_name_other_cards(unseen):
     shares = [balanced_shares(insects, *draw) for draw in draws(insects, 10, lambda _: in_train, 20)]
     accuracy, _, named_wrongly = np.mean(shares, axis=0)
     assert len(shares) == 20 and accuracy >= 0.96 and named_wrongly < 0.02
+
+
+def test_whitefly_and_macrolophus_are_found_and_named_from_the_photo(shared):
+    with Detector(names="greenhouse") as detector:
+        totals = hits_by_species(detector, load_dataset(shared / "data" / "greenhouse-cards").photos("val"))
+    for counts in (totals["whitefly"], totals["macrolophus"]):
+        assert counts["hits"] / counts["labelled"] >= 0.88
+        assert 2 * counts["hits"] / (counts["labelled"] + counts["named"]) >= 0.85
