@@ -33,7 +33,7 @@ from ..export.convert import convert
 from ..export.tracing import trace
 from ..models.checkpoint import Checkpoint
 from ..models.torch_engine import open_torch_engine
-from . import rivals
+from . import peer_calls
 from .race import Contender, f1, race
 from .subjects import resized, untrained
 
@@ -131,7 +131,7 @@ def main() -> None:
         + "|"
     )
     if given.checkpoint:
-        peer = rivals.ultralytics_on_gpu(given.checkpoint, images) if find_spec("ultralytics") else None
+        peer = peer_calls.ultralytics_on_gpu(given.checkpoint, images) if find_spec("ultralytics") else None
         _print_race(given.checkpoint.name, resized(given.checkpoint, 640), images, peer)
     for architecture in ("cantaloupe", "kma", "wsd", "scout"):
         _print_race(architecture, untrained(architecture, image, _INSECTS, 640), images, None)

@@ -27,7 +27,7 @@ from ..edge.detect.detector import Detector
 from ..export.convert import Precision
 from ..export.exporter import export_model
 from ..models.data.dataset import load_dataset
-from . import rivals, scenes
+from . import peer_calls, scenes
 from .race import Contender, Finish, f1, race, race_commands
 
 _FRAMES = 180
@@ -96,8 +96,10 @@ class Contest:
         photos = [photo.path for photo in self._photos] * 3
 
         def sahi(whole_photo_too: bool) -> Contender:
-            model = rivals.sahi_model(self._their_openvino("fp32"))
-            return lambda: (rivals.sahi_boxes(model, photo, _CARD_SCALE, whole_photo_too) for photo in photos)
+            model = peer_calls.sahi_model(self._their_openvino("fp32"))
+            return lambda: (
+                peer_calls.sahi_boxes(model, photo, _CARD_SCALE, whole_photo_too) for photo in photos
+            )
 
         contenders = {
             "SAHI, OpenVINO FP32": sahi(True),
@@ -130,7 +132,7 @@ class Contest:
             "600 frames: pestwatch, their ONNX file": [*detect, self._moving_video(600), *theirs],
             "cards: pestwatch, their ONNX file": [*detect, photo.parent, *theirs, "--scale", _CARD_SCALE],
         }
-        rivals.import_ultralytics()  # for the settings that it leaves in the environment
+        peer_calls.import_ultralytics()  # for the settings that it leaves in the environment
         print("| | seconds | peak MB |\n|---|---|---|")
         for name, (seconds, _, megabytes) in race_commands(commands, self._rounds).items():
             print(f"| {name} | {seconds:.2f} | {megabytes:.0f} |")
@@ -148,7 +150,7 @@ class Contest:
 
     @cached_property
     def _their_onnx(self) -> Path:
-        return rivals.ultralytics_export(self._checkpoint, self._folder, "onnx", format="onnx", imgsz=640)
+        return peer_calls.ultralytics_export(self._checkpoint, self._folder, "onnx", format="onnx", imgsz=640)
 
     def _their_openvino(self, precision: str, size: int | tuple[int, int] = 640) -> Path:
         # On a copy of the data, since Ultralytics writes its caches there.
@@ -157,7 +159,7 @@ class Contest:
             shutil.copytree(self._data.parent, copy, copy_function=shutil.copyfile)
         calibration = {"int8": True, "data": copy / self._data.name} if precision == "int8" else {}
         name = f"openvino-{precision}-{np.min(size)}"
-        return rivals.ultralytics_export(
+        return peer_calls.ultralytics_export(
             self._checkpoint, self._folder, name, format="openvino", imgsz=size, **calibration
         )
 
@@ -179,12 +181,12 @@ def _ours(detector: Detector, files: list[Path], skip_still: bool = False) -> Co
 
 
 def _ultralytics(file: Path, video: Path, size: int | tuple[int, int] = 640) -> Contender:
-    return partial(rivals.ultralytics_boxes, rivals.ultralytics_model(file), video, size)
+    return partial(peer_calls.ultralytics_boxes, peer_calls.ultralytics_model(file), video, size)
 
 
 def _held_to_fp32(contender: Contender) -> Contender:
     def run() -> Iterator[Boxes]:
-        with rivals.openvino_in_fp32():
+        with peer_calls.openvino_in_fp32():
             yield from contender()
 
     return run

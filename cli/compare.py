@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ..models.comparison.repeats import Repeat
     from ..models.comparison.runs import Run, RunResult
-    from ..models.comparison.standings import Speed, Standing
+    from ..models.comparison.standings import Figures, Speed
     from ..models.training.process_group import ProcessGroup
 
 _USUAL_SEEDS = 3
@@ -161,7 +161,7 @@ def _write(
     speeds: Mapping[str, Speed],
     repeats: Sequence[Repeat],
     copies: Sequence[str],
-) -> tuple[list[Standing], list[str]]:
+) -> tuple[list[Figures], list[str]]:
     from ..edge.core.machine import describe_machine
     from ..models.comparison.page import method_notes, write_comparison
     from ..models.comparison.standings import standings

@@ -14,7 +14,7 @@ from .console import note, print_table, progress, write_json
 
 if TYPE_CHECKING:
     from ..edge.naming.examples import Examples
-    from ..edge.naming.standing import Standing
+    from ..edge.naming.standing import SpeciesScore
     from ..models.data.photos import LabelledPhoto
 
 _IN_A_DATA_SET = {"images", "jpegimages", "labels", "annotations", "train", "valid", "val", "data.yaml"}
@@ -103,7 +103,7 @@ def _labelled_photos(path: Path, split: str | None) -> list[LabelledPhoto] | Non
     return dataset.photos(split or ("train" if has_own_split else "all"))
 
 
-def _print(standings: list[Standing]) -> None:
+def _print(standings: list[SpeciesScore]) -> None:
     from ..edge.naming.species import NONE_OF_THESE
 
     rows = [

@@ -18,7 +18,7 @@ from ..engines.gpu.device import open_device
 from ..engines.lineup import describe
 from ..model.bundled import BUNDLED_VIDEO_MODEL
 from ..model.description import BUNDLED_MODEL
-from .doctor import Finding, examine
+from .doctor import Check, examine
 from .simulation import scattered_card
 
 _TIMED_SECONDS = 1.0
@@ -28,9 +28,9 @@ _ADDRESS_OR_OWN_PATH = re.compile(
 )
 
 
-def examine_and_report(sources: Sequence[str], model: Path | None, file: Path) -> Iterator[Finding]:
+def examine_and_report(sources: Sequence[str], model: Path | None, file: Path) -> Iterator[Check]:
     """The file is written anew after each finding, so a driver that crashes the process leaves a report."""
-    findings: list[Finding] = []
+    findings: list[Check] = []
     _write(file, findings, model)
     # The timings start only when the findings before them are in.
     for finding in chain(examine(sources, model), _gpu_checks(), _timings(findings, model)):
@@ -40,32 +40,32 @@ def examine_and_report(sources: Sequence[str], model: Path | None, file: Path) -
     _write(file, findings, model, is_complete=True)
 
 
-def _gpu_checks() -> Iterator[Finding]:
+def _gpu_checks() -> Iterator[Check]:
     try:
         device = open_device()
     except Exception as error:  # a broken library may raise anything
-        yield Finding("gpu checks", "absent", describe(error))
+        yield Check("gpu checks", "absent", describe(error))
         return
-    yield Finding("gpu checks", "ok", "on {} (sm_{}{})".format(device.name, *device.capability))
+    yield Check("gpu checks", "ok", "on {} (sm_{}{})".format(device.name, *device.capability))
     for name, check in device_checks(device):
         try:
             check()
-            yield Finding("gpu check", "ok", name)
+            yield Check("gpu check", "ok", name)
         except Exception as error:
             line = [step for step in traceback.extract_tb(error.__traceback__) if step.name[:6] == "check_"]
-            yield Finding("gpu check", "problem", f"{name}, at `{line[-1].line}`: {describe(error)}")
+            yield Check("gpu check", "problem", f"{name}, at `{line[-1].line}`: {describe(error)}")
 
 
-def _timings(findings: Sequence[Finding], model: Path | None) -> Iterator[Finding]:
+def _timings(findings: Sequence[Check], model: Path | None) -> Iterator[Check]:
     working = {finding.subject for finding in findings if finding.state == "ok"}
     models = {"the model": model} if model else {m.stem: m for m in (BUNDLED_MODEL, BUNDLED_VIDEO_MODEL)}
     for name in (name for name in ENGINES if f"engine {name}" in working):
         for label, path in models.items():
             try:
                 with Detector(path, name) as detector:
-                    yield Finding(f"speed {name}", "ok", f"{label}: {_speed(detector)}")
+                    yield Check(f"speed {name}", "ok", f"{label}: {_speed(detector)}")
             except (PestwatchError, RuntimeError) as error:
-                yield Finding(f"speed {name}", "problem", f"{label}: {describe(error)}")
+                yield Check(f"speed {name}", "problem", f"{label}: {describe(error)}")
 
 
 def _speed(detector: Detector) -> str:
@@ -86,19 +86,19 @@ def _speed(detector: Detector) -> str:
     )
 
 
-def _write(file: Path, findings: Sequence[Finding], model: Path | None, is_complete: bool = False) -> None:
+def _write(file: Path, findings: Sequence[Check], model: Path | None, is_complete: bool = False) -> None:
     report = {"complete": is_complete, "findings": [_public(each, model).to_dict() for each in findings]}
     with atomic_path(file) as partial:
         partial.write_text(json.dumps(report, indent=2) + "\n")
 
 
-def _public(finding: Finding, model: Path | None) -> Finding:
+def _public(finding: Check, model: Path | None) -> Check:
     if finding.is_private:
-        return Finding("a source", finding.state, finding.text if finding.state == "ok" else "no picture")
+        return Check("a source", finding.state, finding.text if finding.state == "ok" else "no picture")
     text = finding.text
     for path, stand_in in (
         (model, "MODEL"),
         (cache_folder(), "CACHE"),
     ):  # they may be relative, or hold spaces
         text = text.replace(str(path), stand_in) if path else text
-    return Finding(finding.subject, finding.state, _ADDRESS_OR_OWN_PATH.sub("...", text))
+    return Check(finding.subject, finding.state, _ADDRESS_OR_OWN_PATH.sub("...", text))

@@ -30,8 +30,8 @@ def best_pairs(rows: Indices, columns: Indices, gain: Floats) -> Indices:
     rows, columns, gain = rows[open_pairs], columns[open_pairs], gain[open_pairs]
     if len(gain) <= _FEW_PAIRS:
         return open_pairs[_solve(rows, columns, gain)]
-    # A pair worth more than its best two rivals together is in every best choice. That settles most.
-    sure = gain > _best_rival(rows, gain) + _best_rival(columns, gain)
+    # A pair worth more than its best two alternatives together is in every best choice. That settles most.
+    sure = gain > _best_other(rows, gain) + _best_other(columns, gain)
     contested = np.flatnonzero(_untouched(rows, sure) & _untouched(columns, sure))
     if len(contested):
         sure[contested] = _solve(rows[contested], columns[contested], gain[contested])
@@ -48,15 +48,15 @@ def _solve(rows: Indices, columns: Indices, gain: Floats) -> Mask:
     return taken
 
 
-def _best_rival(group: Indices, gain: Floats) -> Floats:
+def _best_other(group: Indices, gain: Floats) -> Floats:
     """For each pair, the highest gain among the others of its group."""
     best, second = np.zeros((2, group.max() + 1))
     np.maximum.at(best, group, gain)
     leads = gain == best[group]
     leads &= np.bincount(group, leads)[group] == 1
     np.maximum.at(second, group, gain * ~leads)
-    rival: Floats = np.where(leads, second[group], best[group])
-    return rival
+    other: Floats = np.where(leads, second[group], best[group])
+    return other
 
 
 def _untouched(group: Indices, taken: Mask) -> Mask:

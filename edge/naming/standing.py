@@ -16,7 +16,7 @@ _LEAST_PRECISION_TO_DISCARD = 0.95
 _ENOUGH_EXAMPLES, _GOOD_RECALL = 10, 0.8
 
 
-class Standing(NamedTuple):
+class SpeciesScore(NamedTuple):
     name: str
     examples: int
     recall: float | None
@@ -28,7 +28,7 @@ class Standing(NamedTuple):
     """Empty if it needs nothing."""
 
 
-def standings_of(classifier: Classifier, chosen: Container[str] = ()) -> list[Standing]:
+def standings_of(classifier: Classifier, chosen: Container[str] = ()) -> list[SpeciesScore]:
     """A name is in use if cross-validation supports it, or if it is a species that the user has `chosen`."""
     first, names = classifier.examples.first_rows, classifier.names
     truth, likeliest = classifier.truth[first], classifier.held_out.likeliest[first]
@@ -39,8 +39,8 @@ def standings_of(classifier: Classifier, chosen: Container[str] = ()) -> list[St
         right = int(np.sum((given == number) & (truth == number)))
         can_be_given = count >= LEAST_EXAMPLES
         recall = right / count if can_be_given else None
-        has_rivals = len(first) - count >= LEAST_EXAMPLES
-        precision = right / claimed if claimed and has_rivals else None
+        has_other_species = len(first) - count >= LEAST_EXAMPLES
+        precision = right / claimed if claimed and has_other_species else None
         bar = _LEAST_PRECISION_TO_DISCARD if name == NOT_AN_INSECT else _LEAST_PRECISION
         is_good = (recall or 0) >= _LEAST_RECALL and (precision or 0) >= bar
         is_supported = is_good and _luck(right, claimed, count, len(first)) <= _MOST_LUCK
@@ -52,7 +52,7 @@ def standings_of(classifier: Classifier, chosen: Container[str] = ()) -> list[St
             advice = ""
         elif count < _ENOUGH_EXAMPLES:
             advice = f"needs {_ENOUGH_EXAMPLES - count} more example{'s' * (_ENOUGH_EXAMPLES - count > 1)}"
-        elif not has_rivals:
+        elif not has_other_species:
             advice = "needs examples of other insects, to be told from"
         elif is_supported and (recall or 0) >= _GOOD_RECALL:
             advice = ""
@@ -60,7 +60,7 @@ def standings_of(classifier: Classifier, chosen: Container[str] = ()) -> list[St
             advice = f"is confused with {names[confusions.argmax()]}: both need more examples"
         else:
             advice = "varies a lot: needs more examples"
-        standings.append(Standing(name, count, recall, precision, in_use, advice))
+        standings.append(SpeciesScore(name, count, recall, precision, in_use, advice))
     return standings
 
 

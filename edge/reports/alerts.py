@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from ..store.alerts import is_collector, own_alerts, saturated_cards
 from ..store.figures import SourceFigures, sources_in
 from ..store.records import Alert
-from ..store.store import put
+from ..store.rows import put
 from .periods import DAY
 from .thresholds import NEAR, Reading, Threshold, applicable, readings, thresholds_in
 

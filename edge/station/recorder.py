@@ -14,7 +14,8 @@ from ..detect.detector import Detector, Result
 from ..reports.alerts import update_alerts
 from ..reports.refresh import log_alerts
 from ..store.records import Alert, Batch, File, Source
-from ..store.store import Store, write_batch
+from ..store.rows import write_batch
+from ..store.store import Store
 from ..store.times import Repair, repair_times
 from .settings import Camera
 

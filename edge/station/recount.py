@@ -17,7 +17,7 @@ from ..store import recount as stored
 from ..store.archive import Recount
 from ..store.learning import Learner
 from ..store.photos import original_frame, stored_frame
-from ..store.records import Arrival, Batch, File, Source, StoredObservation
+from ..store.records import Batch, File, Receipt, Source, StoredObservation
 from ..store.regions import regions_of
 from ..store.sources import files_of, is_unused
 from ..store.store import Store
@@ -59,14 +59,14 @@ def _recount_trap(
 ) -> list[str]:
     key, scale, name = detector_key(detector), SteadyScale(), source.source
 
-    def observed(arrivals: Iterable[Arrival]) -> Iterator[tuple[Arrival, StoredObservation]]:
-        for arrival, observation in _observe_again(store, detector, arrivals, scale):
+    def observed(receipts: Iterable[Receipt]) -> Iterator[tuple[Receipt, StoredObservation]]:
+        for receipt, observation in _observe_again(store, detector, receipts, scale):
             on_file()
-            yield arrival, StoredObservation(arrival.id, key, observation.to_bytes())
+            yield receipt, StoredObservation(receipt.id, key, observation.to_bytes())
 
     of_version_1, old_cards = stored.photos_of_version_1(store, source), {}
-    for card, arrivals in of_version_1.items():
-        if all(arrivals) and len(photos := list(observed(filter(None, arrivals)))) == len(arrivals):
+    for card, receipts in of_version_1.items():
+        if all(receipts) and len(photos := list(observed(filter(None, receipts)))) == len(receipts):
             old_cards[card] = photos
     for _, evidence in observed(stored.unseen_by(store, name, key)):
         store.commit(Batch([evidence]))
@@ -85,23 +85,23 @@ def _recount_trap(
 
 
 def _observe_again(
-    store: Store, detector: Detector, arrivals: Iterable[Arrival], scale: SteadyScale
-) -> Iterator[tuple[Arrival, Observation]]:
+    store: Store, detector: Detector, receipts: Iterable[Receipt], scale: SteadyScale
+) -> Iterator[tuple[Receipt, Observation]]:
     """Those whose pixels can still be had."""
-    waiting: deque[Arrival] = deque()
+    waiting: deque[Receipt] = deque()
 
     def frames() -> Iterator[Frame]:
-        for arrival in arrivals:
-            if frame := original_frame(arrival) or stored_frame(store, arrival.id):
-                waiting.append(arrival)
-                is_live = arrival.origin == "clock"
-                yield replace(frame, time=arrival.time, time_doubtful=arrival.doubtful and not is_live)
+        for receipt in receipts:
+            if frame := original_frame(receipt) or stored_frame(store, receipt.id):
+                waiting.append(receipt)
+                is_live = receipt.origin == "clock"
+                yield replace(frame, time=receipt.time, time_doubtful=receipt.doubtful and not is_live)
 
     for result in observe(detector, frames(), scale):
-        arrival = waiting.popleft()
+        receipt = waiting.popleft()
         if isinstance(result, Observed) and (observation := result.observation):
-            series = observation.series if arrival.path else ""
-            yield arrival, replace(observation, id=arrival.id, received=arrival.received, series=series)
+            series = observation.series if receipt.path else ""
+            yield receipt, replace(observation, id=receipt.id, received=receipt.received, series=series)
 
 
 def _recount_files(

@@ -11,8 +11,8 @@ from ..capture.frame import Frame, Gap
 from ..counting.trap import Observed, observe
 from ..detect.detector import Result
 from ..detect.scaling import SteadyScale
-from ..store.records import Arrival, Look, StoredObservation
-from ..store.store import set_note
+from ..store.records import Look, Receipt, StoredObservation
+from ..store.rows import set_note
 from ..store.traps import NewPhoto, Outcome, TrapKeeper
 from .provenance import detector_key
 from .recorder import Assignment, Recorder, file_name
@@ -50,15 +50,15 @@ class TrapRecorder(Recorder):
         number = self.store.new_id()
         # A live frame's time is the clock's own, even where the timeline has had to move it.
         received = max(self._clock(), frame.time) if frame.live else self._clock()
-        arrival = Arrival(number, self.name, frame.time, frame.time_origin, frame.time_doubtful, received)
+        receipt = Receipt(number, self.name, frame.time, frame.time_origin, frame.time_doubtful, received)
         if frame.is_photo and (file := self.files.get(frame.source)):
-            arrival = arrival._replace(digest=file.digest, path=bytes(file.path) if file.path.name else b"")
+            receipt = receipt._replace(digest=file.digest, path=bytes(file.path) if file.path.name else b"")
         look = Look(number, self.name, frame.time, None, found.problem, None, frame.time_doubtful)
-        records += [arrival, look._replace(truncated=found.truncated, file=file_name(frame))]
+        records += [receipt, look._replace(truncated=found.truncated, file=file_name(frame))]
         if result.observation:
             observation = replace(result.observation, id=number, received=received)
             records.append(StoredObservation(number, self._key, observation.to_bytes()))
-            self._is_late = bool(arrival.path) and self._keeper.is_late(observation)
+            self._is_late = bool(receipt.path) and self._keeper.is_late(observation)
             # Of photos that wait, only the last keeps its pixels.
             self._photos = {key: photo._replace(frame=None) for key, photo in self._photos.items()}
             self._photos[number] = NewPhoto(observation, frame)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.boxes import iou
 from ..naming.species import NOT_AN_INSECT
-from .records import Arrival, Look, Photo, Statement
+from .records import Look, Photo, Receipt, Statement
 from .review import Insect, insects_among
 from .statements import any_stale
 from .store import Store
@@ -85,7 +85,7 @@ def boxes_on(store: Store, photo: Photo) -> list[Box]:
         Box(box, insects[event].label, insects[event]) for event, box in places.items() if event in insects
     ]
     # A replay makes catches of what is added to a trap's photo.
-    if marks and (any_stale(store) or not store.records(Arrival, "id = ?", photo.id)):
+    if marks and (any_stale(store) or not store.records(Receipt, "id = ?", photo.id)):
         counted = np.reshape([box.xyxy for box in boxes], (-1, 4))
         for mark in (mark for mark in marks if mark.kind == "insect added"):
             xyxy = json.loads(mark.box or "")
@@ -97,10 +97,10 @@ def boxes_on(store: Store, photo: Photo) -> list[Box]:
 def trap_photos(store: Store, source: str, limit: int) -> list[TrapPhoto]:
     """The last to come, refused ones included, and the first of each of the last cards."""
     condition = """id IN (
-        SELECT id FROM (SELECT id FROM arrivals WHERE source = ?1 ORDER BY id DESC LIMIT ?2) UNION
+        SELECT id FROM (SELECT id FROM receipts WHERE source = ?1 ORDER BY id DESC LIMIT ?2) UNION
         SELECT id FROM (SELECT id FROM cards WHERE source = ?1 AND NOT withdrawn ORDER BY time DESC LIMIT ?2)
         UNION SELECT id FROM (SELECT id FROM looks WHERE source = ?1 ORDER BY time DESC LIMIT ?2)
-    ) AND id IN (SELECT id FROM arrivals) ORDER BY time DESC, id DESC"""
+    ) AND id IN (SELECT id FROM receipts) ORDER BY time DESC, id DESC"""
     return [
         TrapPhoto(
             look, bool(photo_by_id(store, look.id)), look.id == look.card, last_of_card_before(store, look)
@@ -113,7 +113,7 @@ def last_of_card_before(store: Store, look: Look) -> int | None:
     if look.id != look.card:
         return None
     before = """source = ? AND (time, id) < (?, ?) AND card != ? AND problem = ''
-        AND id IN (SELECT id FROM arrivals) ORDER BY time DESC, id DESC LIMIT 1"""
+        AND id IN (SELECT id FROM receipts) ORDER BY time DESC, id DESC LIMIT 1"""
     return next(
         (each.id for each in store.records(Look, before, look.source, look.time, look.id, look.card)), None
     )
@@ -126,7 +126,7 @@ def look_by_id(store: Store, number: int) -> Look | None:
 def _first_kept(store: Store, photos: Iterable[Photo]) -> Photo | None:
     def is_kept(photo: Photo) -> bool:
         return store.pictures.path("photos", photo.id).is_file() or any(
-            os.path.isfile(arrival.path) for arrival in store.records(Arrival, "id = ?", photo.id)
+            os.path.isfile(receipt.path) for receipt in store.records(Receipt, "id = ?", photo.id)
         )
 
     return next(filter(is_kept, photos), None)

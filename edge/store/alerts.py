@@ -8,8 +8,9 @@ from typing import Any
 
 from .figures import sources_in
 from .records import Alert, Card
+from .rows import note, select, set_note
 from .statements import mark_stale
-from .store import Store, note, select, set_note
+from .store import Store
 
 _Fields = list[dict[str, Any]]
 _OWN = "id NOT IN (SELECT id FROM received)"  # a collector leaves its stations' alerts to them

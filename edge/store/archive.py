@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..counting import trap
-from .records import Arrival, Event, Statement
-from .store import note, select, set_note
+from .records import Event, Receipt, Statement
+from .rows import note, select, set_note
 
 
 class Recount(NamedTuple):
@@ -30,7 +30,7 @@ class StoredArchive:
 
     def ids(self) -> list[int]:
         observed = (
-            "SELECT id FROM arrivals WHERE source = ? AND id IN (SELECT photo FROM observations) ORDER BY id"
+            "SELECT id FROM receipts WHERE source = ? AND id IN (SELECT photo FROM observations) ORDER BY id"
         )
         return [number for (number,) in self.database.execute(observed, (self.source,))]
 
@@ -56,13 +56,13 @@ class StoredArchive:
         set_note(self.database, f"recount of {self.source}", recount)
         self._recount = recount
         self.database.execute("DELETE FROM memory WHERE owner = ?", (self.owner,))
-        own = "photo IN (SELECT id FROM arrivals WHERE source = ?)"
+        own = "photo IN (SELECT id FROM receipts WHERE source = ?)"
         self.database.execute(f"DELETE FROM catch_keys WHERE {own}", (self.source,))
 
     def corrected_times(self) -> dict[int, float]:
         """By photo. A user's word outranks the repair of a clock."""
-        repaired = select(self.database, Arrival, "source = ? AND clock_error != 0", self.source)
-        return {arrival.id: arrival.time + arrival.clock_error for arrival in repaired} | self.stated_times()
+        repaired = select(self.database, Receipt, "source = ? AND clock_error != 0", self.source)
+        return {receipt.id: receipt.time + receipt.clock_error for receipt in repaired} | self.stated_times()
 
     def stated_times(self) -> dict[int, float]:
         return {each.photo: each.at for each in self._said("photo time") if each.photo and each.at}

@@ -8,8 +8,8 @@ from functools import cache
 from ..counting import trap
 from .archive import StoredArchive
 from .records import Card, Event, Photo
+from .rows import amend, put_if_changed, select
 from .statements import judge
-from .store import amend, put_if_changed, select
 
 
 class CatchWriter:
@@ -69,8 +69,8 @@ class CatchWriter:
             put_if_changed(self._database, photo._replace(boxes=rows), photo)
 
     def _drop_cards(self, changes: trap.Changes) -> list[int]:
-        """Cards of version 1 that had been closed have no arrival, and stay."""
-        counted = "source = ? AND NOT withdrawn AND id IN (SELECT id FROM arrivals)"
+        """Cards of version 1 that had been closed have no receipt, and stay."""
+        counted = "source = ? AND NOT withdrawn AND id IN (SELECT id FROM receipts)"
         gone = [
             card.id
             for card in select(self._database, Card, counted, self._source)
@@ -122,5 +122,5 @@ class CatchWriter:
 
     def _has_doubtful_look(self, time: float | None, unless_repaired: bool) -> bool:
         doubts = """SELECT min(looks.doubtful AND NOT (?3 AND coalesce(clock_error, 0)))
-            FROM looks LEFT JOIN arrivals USING (id) WHERE looks.source = ?1 AND looks.time = ?2 AND card"""
+            FROM looks LEFT JOIN receipts USING (id) WHERE looks.source = ?1 AND looks.time = ?2 AND card"""
         return bool(self._database.execute(doubts, (self._source, time, unless_repaired)).fetchone()[0])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.arrays import Floats, Mask
 from .records import COUNTS, LABEL, Card, Kind, Source
-from .store import select
+from .rows import select
 
 LONGEST_EFFORT_SECONDS = 2 * 86400
 """A recorder closes an effort after a day."""

@@ -13,7 +13,7 @@ from ..core.errors import first_line
 from ..core.faults import Faults
 from ..naming.names import Names
 from ..naming.species import ANY_INSECT, NOT_AN_INSECT
-from ..naming.standing import Standing
+from ..naming.standing import SpeciesScore
 from . import features as sql
 from .crops import features_of
 from .lessons import Lesson
@@ -94,9 +94,9 @@ class Learner:
         return sql.last_revision(database) if is_alone else self._revision
 
 
-def standings(store: Store) -> list[Standing]:
+def standings(store: Store) -> list[SpeciesScore]:
     """As of the last teaching."""
-    return [Standing._make(row) for row in store.note(_NOTE, {}).get("standings", [])]
+    return [SpeciesScore._make(row) for row in store.note(_NOTE, {}).get("standings", [])]
 
 
 @contextmanager

@@ -13,25 +13,25 @@ from ..capture.photo import frame_from_bytes
 from ..core.arrays import Image, Size
 from ..core.errors import PestwatchError
 from ..core.resizing import scaled_size
-from .records import Arrival, Photo
+from .records import Photo, Receipt
 from .store import Store
 
 _CROP_SIDE = 256
 _LEAST_REACH = 24
 
 
-def original_frame(arrival: Arrival) -> Frame | None:
+def original_frame(receipt: Receipt) -> Frame | None:
     """None unless its file is still there, and unchanged."""
-    path = Path(os.fsdecode(arrival.path))
+    path = Path(os.fsdecode(receipt.path))
     with suppress(OSError, PestwatchError):
-        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == arrival.digest:
+        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == receipt.digest:
             return frame_from_bytes(content, str(path))
     return None
 
 
 def stored_frame(store: Store, photo: int) -> Frame | None:
     """From the original file, or else from the store's copy."""
-    if original := next(map(original_frame, store.records(Arrival, "id = ?", photo)), None):
+    if original := next(map(original_frame, store.records(Receipt, "id = ?", photo)), None):
         return original
     with suppress(OSError, PestwatchError):
         return frame_from_bytes(store.pictures.path("photos", photo).read_bytes())

@@ -148,7 +148,7 @@ class Statement(NamedTuple):
     """The one that a corrected box replaces."""
 
 
-class Arrival(NamedTuple):
+class Receipt(NamedTuple):
     """A trap's photo as it came. Its id, which rises with each, is also that of its Look and its Photo."""
 
     id: int
@@ -167,7 +167,7 @@ class Arrival(NamedTuple):
 
 
 class StoredObservation(NamedTuple):
-    """What one detector made of an Arrival."""
+    """What one detector made of a Receipt."""
 
     photo: int
     detector: str
@@ -254,7 +254,7 @@ Record = (
     | Event
     | Statement
     | Alert
-    | Arrival
+    | Receipt
     | StoredObservation
     | Photo
     | File

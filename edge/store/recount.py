@@ -11,10 +11,11 @@ import numpy as np
 from ..core.boxes import centres, sides
 from ..counting.assignment import best_pairs
 from .archive import Recount, StoredArchive
-from .records import COUNTS, Arrival, Batch, Effort, Event, Look, Source, StoredObservation
+from .records import COUNTS, Batch, Effort, Event, Look, Receipt, Source, StoredObservation
+from .rows import amend, put, put_if_changed, select, write_batch
 from .sources import files_of
 from .statements import mark_stale
-from .store import Store, amend, put, put_if_changed, select, write_batch
+from .store import Store
 from .version_1 import INHERITED
 
 _Timed = TypeVar("_Timed", Event, Look, Effort)
@@ -26,25 +27,25 @@ def total_of(store: Store, source: str) -> int:
     return int(store.query(counted, (source,))[0][0])
 
 
-def unseen_by(store: Store, source: str, detector: str) -> list[Arrival]:
+def unseen_by(store: Store, source: str, detector: str) -> list[Receipt]:
     """The usable photos that this detector has yet to look at."""
     condition = """source = ? AND origin != ? AND id IN (SELECT photo FROM observations)
         AND id NOT IN (SELECT photo FROM observations WHERE detector = ?) ORDER BY id"""
-    return store.records(Arrival, condition, source, INHERITED, detector)
+    return store.records(Receipt, condition, source, INHERITED, detector)
 
 
-def photos_of_version_1(store: Store, source: Source) -> dict[int, list[Arrival | None]]:
-    """By card, an arrival for each of its photos; None where its file is gone."""
+def photos_of_version_1(store: Store, source: Source) -> dict[int, list[Receipt | None]]:
+    """By card, a receipt for each of its photos; None where its file is gone."""
     by_time = {}
     for file in files_of(store, source):
         if file.path.is_file():
             by_time[round(int(file.stamp.split()[1]) / 1e9 if file.time is None else file.time, 3)] = file
     cards = defaultdict(list)
-    unobserved = "source = ? AND card IS NOT NULL AND id NOT IN (SELECT id FROM arrivals) ORDER BY id"
+    unobserved = "source = ? AND card IS NOT NULL AND id NOT IN (SELECT id FROM receipts) ORDER BY id"
     for look in store.records(Look, unobserved, source.source):
         found = by_time.get(round(look.time, 3))
-        arrival = Arrival(look.id, look.source, look.time, "file", bool(look.doubtful), float("inf"))
-        cards[look.card or 0].append(found and arrival._replace(digest=found.digest, path=bytes(found.path)))
+        receipt = Receipt(look.id, look.source, look.time, "file", bool(look.doubtful), float("inf"))
+        cards[look.card or 0].append(found and receipt._replace(digest=found.digest, path=bytes(found.path)))
     return cards
 
 
@@ -52,7 +53,7 @@ def choose_evidence(
     store: Store,
     source: Source,
     recount: Recount,
-    old_cards: dict[int, list[tuple[Arrival, StoredObservation]]],
+    old_cards: dict[int, list[tuple[Receipt, StoredObservation]]],
 ) -> None:
     """`old_cards` are those of version 1 whose photos have all been observed again."""
     first_photo = "SELECT id FROM looks WHERE card = ?1 AND time >= events.time ORDER BY time"
@@ -60,13 +61,13 @@ def choose_evidence(
     def work(database: sqlite3.Connection) -> None:
         put(database, source)
         for card, photos in old_cards.items():
-            put(database, Arrival(card, source.source, 0, INHERITED, False, 0))
+            put(database, Receipt(card, source.source, 0, INHERITED, False, 0))
             database.execute("DELETE FROM observations WHERE photo = ?", (card,))
             write_batch(database, Batch([record for photo in photos for record in photo]))
             database.execute(
                 f"UPDATE events SET photo = ({first_photo}) WHERE card = ?1 AND photo IS NULL", (card,)
             )
-        ((last,),) = database.execute("SELECT coalesce(max(id), 0) FROM arrivals")
+        ((last,),) = database.execute("SELECT coalesce(max(id), 0) FROM receipts")
         StoredArchive(database, source.source).choose(recount._replace(last_photo=last))
         mark_stale(database, source.source, 0)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from ..core.errors import PestwatchError
 from ..core.regions import Line, Regions, Zone
-from .store import Store, note, set_note
+from .rows import note, set_note
+from .store import Store
 
 Shape = Zone | Line
 

@@ -13,7 +13,7 @@ def rename_source(database: sqlite3.Connection, old: str, new: str) -> None:
     for table in _REPLICATED:
         changed = f"SELECT NULL, '{table}', id, random() FROM {table} WHERE source = ?"
         database.execute(f"INSERT INTO revisions {changed}", (old,))
-    for table in (*_REPLICATED, "arrivals", "photos", "places"):
+    for table in (*_REPLICATED, "receipts", "photos", "places"):
         database.execute(f"UPDATE {table} SET source = ?2 WHERE source = ?1", names)
     for table in ("memory", "files"):  # owned by mode:source
         mode = "substr(owner, 1, instr(owner, ':'))"

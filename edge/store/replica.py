@@ -14,8 +14,9 @@ from typing import Any
 
 from .records import REPLICATED
 from .replication import Revision
+from .rows import put
 from .statements import judge
-from .store import Store, put
+from .store import Store
 
 _REFERENCES = {
     "card": "cards",

@@ -7,7 +7,8 @@ gives out the same numbers again, but never the same marks: that is how its hist
 from typing import Any, NamedTuple
 
 from .records import REPLICATED
-from .store import Store, select
+from .rows import select
+from .store import Store
 
 
 class Position(NamedTuple):

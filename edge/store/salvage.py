@@ -80,7 +80,7 @@ def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection) -> set[str]:
 
 
 def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
-    if broken & {"files", "memory", "cards", "events", "arrivals", "observations", "catch_keys"}:
+    if broken & {"files", "memory", "cards", "events", "receipts", "observations", "catch_keys"}:
         database.execute("DELETE FROM memory")
         database.execute("DELETE FROM files")
         # See voiding.py.

@@ -1,14 +1,14 @@
 -- Keeps observations, statements and conclusions apart. Columns are described in records.py.
 
 -- Observations: each photo of a trap, and what each detector made of it.
-CREATE TABLE arrivals (
+CREATE TABLE receipts (
     id INTEGER PRIMARY KEY, source TEXT NOT NULL, time REAL NOT NULL, origin TEXT NOT NULL,
     doubtful INTEGER NOT NULL, received REAL NOT NULL, digest TEXT NOT NULL, path BLOB NOT NULL,
     clock_error REAL NOT NULL
 );
-CREATE INDEX arrivals_by_source ON arrivals (source);
-CREATE INDEX arrivals_repaired ON arrivals (source) WHERE clock_error != 0;
-CREATE INDEX arrivals_by_digest ON arrivals (digest) WHERE digest != '';
+CREATE INDEX receipts_by_source ON receipts (source);
+CREATE INDEX receipts_repaired ON receipts (source) WHERE clock_error != 0;
+CREATE INDEX receipts_by_digest ON receipts (digest) WHERE digest != '';
 CREATE TABLE observations (
     photo INTEGER NOT NULL, detector TEXT NOT NULL, observation BLOB NOT NULL, PRIMARY KEY (photo, detector)
 );

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from .records import Event, File, Mode, Photo, Place, Source
 from .renaming import rename_source
-from .store import Store, put, put_if_changed, select
+from .rows import put, put_if_changed, select
+from .store import Store
 
 
 def owner_of(source: Source) -> str:
@@ -53,10 +54,10 @@ def note_copies(store: Store, copies: Iterable[File]) -> None:
     def work(database: sqlite3.Connection) -> None:
         for file in listed:
             put(database, file)
-            twins = "SELECT id, path FROM arrivals WHERE digest = ? AND digest != ''"
+            twins = "SELECT id, path FROM receipts WHERE digest = ? AND digest != ''"
             for number, path in database.execute(twins, (file.digest,)).fetchall():
                 if not os.path.exists(path):
-                    database.execute("UPDATE arrivals SET path = ? WHERE id = ?", (bytes(file.path), number))
+                    database.execute("UPDATE receipts SET path = ? WHERE id = ?", (bytes(file.path), number))
 
     if listed := list(copies):
         store.write(work)

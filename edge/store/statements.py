@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from ..core.errors import PestwatchError
 from .records import Event, Look, Photo, Source, Statement, StatementKind
-from .store import Store, amend, note, put, select, set_note
+from .rows import amend, note, put, select, set_note
+from .store import Store
 
 NEEDS: dict[StatementKind, tuple[str, ...]] = {
     "confirmed": ("event",),

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import json
 import os
 import shutil
 import sqlite3
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,16 +26,14 @@ from .database import (
     named_failures,
 )
 from .pictures import Pictures
-from .records import REPLICATED, Batch, Event, Record, table_of
+from .records import REPLICATED, Batch, Record
+from .rows import note, select, set_note, write_batch
 from .salvage import set_aside_if_damaged
 
 DEFAULT_FOLDER = Path("pestwatch-store")
 
 _RESERVE_BYTES = 2 * 10**6
 _LOCK_SECONDS = 2.0  # a dashboard holds the lock for a moment after each statement
-_INHERIT = """UPDATE events SET (learnt_label, user_label, verdict)
-    = (SELECT learnt_label, user_label, verdict FROM events WHERE id = ?2)
-    WHERE id = ?1 AND EXISTS (SELECT 1 FROM events WHERE id = ?2)"""
 _T = TypeVar("_T")
 _R = TypeVar("_R", bound=Record)
 
@@ -220,71 +217,9 @@ class Store:
 
     def _highest_id(self) -> int:
         highest = " UNION ".join(
-            f"SELECT max(id) AS id FROM {table}" for table in (*REPLICATED, "arrivals", "photos", "received")
+            f"SELECT max(id) AS id FROM {table}" for table in (*REPLICATED, "receipts", "photos", "received")
         )
         return int(self.query(f"SELECT coalesce(max(id), 0) FROM ({highest})")[0][0])
-
-
-def select(database: sqlite3.Connection, kind: type[_R], condition: str = "1", *parameters: Any) -> list[_R]:
-    rows = database.execute(f"SELECT * FROM {table_of(kind)} WHERE {condition}", parameters)
-    return [kind._make(row) for row in rows]  # type: ignore[misc]
-
-
-def put(database: sqlite3.Connection, record: Record) -> None:
-    table = table_of(type(record))
-    database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(record))})", record)
-    _add_revision(database, table, record[0])
-
-
-def put_if_changed(database: sqlite3.Connection, record: _R, stored: _R | None) -> bool:
-    """So that a replay sends a collector, and writes to flash, only what it changed."""
-    if record != stored:
-        put(database, record)
-    return record != stored
-
-
-def write_batch(database: sqlite3.Connection, batch: Batch) -> None:
-    for record in batch.records:
-        put(database, record)
-        if isinstance(record, Event) and record.visit:
-            database.execute(_INHERIT, (record.id, record.visit))
-    for kind, number, fields in batch.amendments:
-        amend(database, kind, number, **fields)
-    remember(database, batch.memory)
-
-
-def amend(database: sqlite3.Connection, kind: type[Record], number: int, **fields: Any) -> None:
-    table, settings = table_of(kind), ", ".join(f"{name} = ?" for name in fields)
-    database.execute(f"UPDATE {table} SET {settings} WHERE id = ?", (*fields.values(), number))
-    _add_revision(database, table, number)
-
-
-def remember(database: sqlite3.Connection, memory: Mapping[tuple[str, str], bytes | None]) -> None:
-    for key, value in memory.items():
-        if value is None:
-            database.execute("DELETE FROM memory WHERE owner = ? AND key = ?", key)
-        else:
-            upsert = (
-                "INSERT INTO memory VALUES (?1, ?2, ?3) ON CONFLICT (owner, key) DO UPDATE SET value = ?3"
-            )
-            database.execute(upsert, (*key, value))
-
-
-def note(database: sqlite3.Connection, key: str, default: Any = None) -> Any:
-    row = database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
-    return json.loads(row[0]) if row else default
-
-
-def set_note(database: sqlite3.Connection, key: str, value: Any) -> None:
-    if value is None:
-        database.execute("DELETE FROM notes WHERE key = ?", (key,))
-    else:
-        database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
-
-
-def _add_revision(database: sqlite3.Connection, table: str, number: object) -> None:
-    if table in REPLICATED:
-        database.execute("INSERT INTO revisions VALUES (NULL, ?, ?, random())", (table, number))
 
 
 def _exclusive_lock(folder: Path, patience_seconds: float = _LOCK_SECONDS) -> sqlite3.Connection:

@@ -4,8 +4,9 @@ import sqlite3
 from typing import Any, NamedTuple
 
 from .records import Alert, Card, Effort, Event, Look
+from .rows import amend, select
 from .statements import mark_stale
-from .store import Store, amend, select
+from .store import Store
 
 _TIMES: dict[Any, tuple[str, ...]] = {
     Card: ("hung",),
@@ -17,8 +18,8 @@ _TIMES: dict[Any, tuple[str, ...]] = {
 # By the camera's own clock: a trap's look has the time at which the counter placed it.
 _OBSERVED = """SELECT {} FROM (
     SELECT time + clock_error AS time, 0 AS seconds, doubtful
-        FROM arrivals WHERE source = ?1 AND origin = 'clock'
-    UNION ALL SELECT time, 0, doubtful FROM looks WHERE source = ?1 AND id NOT IN (SELECT id FROM arrivals)
+        FROM receipts WHERE source = ?1 AND origin = 'clock'
+    UNION ALL SELECT time, 0, doubtful FROM looks WHERE source = ?1 AND id NOT IN (SELECT id FROM receipts)
     UNION ALL SELECT time, seconds, doubtful FROM efforts WHERE source = ?1) WHERE {}"""
 
 
@@ -61,7 +62,7 @@ def repair_times(database: sqlite3.Connection, source: str, repair: Repair) -> N
             amend(database, kind, record[0], doubtful=True, **moved)
     for update in (
         f"UPDATE photos SET time = time + ?3 WHERE {later}",
-        "UPDATE arrivals SET clock_error = clock_error + ?3, doubtful = 1 "
+        "UPDATE receipts SET clock_error = clock_error + ?3, doubtful = 1 "
         "WHERE source = ?1 AND time + clock_error >= ?2",
     ):
         database.execute(update, (source, *repair))

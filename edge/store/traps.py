@@ -16,8 +16,9 @@ from ..counting import trap
 from .archive import StoredArchive
 from .catches import CatchWriter
 from .photos import as_jpeg, crop_jpeg, stored_frame
-from .records import Arrival, Card, Event, Look, Photo
-from .store import Store, note, put_if_changed, remember, select
+from .records import Card, Event, Look, Photo, Receipt
+from .rows import note, put_if_changed, remember, select
+from .store import Store
 
 SATURATED_AT = 0.2
 
@@ -64,7 +65,7 @@ class TrapKeeper:
             return counter.recognises(observation)
 
     def update(self, database: sqlite3.Connection, photos: Mapping[int, NewPhoto] = {}) -> Outcome:
-        """Takes in new statements and `photos`, whose arrivals, observations and looks are stored already."""
+        """Takes in new statements and `photos`, whose receipts, observations and looks are stored already."""
         archive = StoredArchive(database, self._source)
         statements, observations = archive.statements(), [photo.observation for photo in photos.values()]
         if not self._counter or statements != self._statements or archive.cached(_WRITER) != self._signature:
@@ -93,8 +94,8 @@ class TrapKeeper:
         """Returns the times that changed for older photos."""
         database, stated, revised = archive.database, archive.stated_times(), []
         for number, card, time, overruled, problem in placements:
-            (arrival,) = select(database, Arrival, "id = ?", number)
-            doubtful = overruled or (arrival.doubtful and number not in stated)
+            (receipt,) = select(database, Receipt, "id = ?", number)
+            doubtful = overruled or (receipt.doubtful and number not in stated)
             for look in select(database, Look, "id = ?", number):
                 placed = look._replace(card=card, time=time, doubtful=doubtful, problem=problem)
                 if put_if_changed(database, placed, look) and number not in photos:
@@ -107,9 +108,9 @@ class TrapKeeper:
         database, corrected, revised = archive.database, archive.corrected_times(), []
         condition = """id IN (SELECT photo FROM statements WHERE source = ? AND kind = 'photo time')
             AND id NOT IN (SELECT photo FROM observations)"""
-        for arrival in select(database, Arrival, condition, self._source):
-            (look,) = select(database, Look, "id = ?", arrival.id)
-            time = corrected.get(arrival.id, arrival.time)
+        for receipt in select(database, Receipt, condition, self._source):
+            (look,) = select(database, Look, "id = ?", receipt.id)
+            time = corrected.get(receipt.id, receipt.time)
             if put_if_changed(database, look._replace(time=time), look):
                 revised += [time, look.time]
         return revised
@@ -150,7 +151,7 @@ class TrapKeeper:
         is_news = is_new_card or any(event.card == card.key for event in catches.added)
         if not (is_news or select(database, Photo, "id = ?", card.newest)):
             return
-        (arrival,) = select(database, Arrival, "id = ?", card.newest)
+        (receipt,) = select(database, Receipt, "id = ?", card.newest)
         new = photos.get(card.newest)
         size = (new.observation if new else archive.observation(card.newest)).size
         boxes = [
@@ -158,7 +159,7 @@ class TrapKeeper:
         ]
         photo = Photo(card.newest, self._source, card.last_seen, *size, json.dumps(boxes))
         put_if_changed(database, photo, next(iter(select(database, Photo, "id = ?", card.newest)), None))
-        is_due = is_new_card or not arrival.path or abs(card.last_seen - self._copied_at) >= _COPY_SECONDS
+        is_due = is_new_card or not receipt.path or abs(card.last_seen - self._copied_at) >= _COPY_SECONDS
         if new and new.frame and is_due:
             self._store.pictures.add("photos", {card.newest: as_jpeg(new.frame.image)})
             self._copied_at = card.last_seen

@@ -20,7 +20,7 @@ class CountedPhoto(NamedTuple):
 
 
 def counted_photo(store: Store, source: str, digest: str) -> CountedPhoto | None:
-    by_digest = "source = ? AND id IN (SELECT id FROM arrivals WHERE digest = ? AND digest != '')"
+    by_digest = "source = ? AND id IN (SELECT id FROM receipts WHERE digest = ? AND digest != '')"
     for look in store.records(Look, by_digest, source, digest):
         sums = "total(photo = ?1 AND NOT undated), total(photo = ?1 AND undated), count(*)"
         (numbers,) = store.query(

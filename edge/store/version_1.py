@@ -4,12 +4,13 @@ import sqlite3
 from dataclasses import replace
 
 from ..counting.trap import inherit
-from .records import Arrival, Card, File, Place, Source, StoredObservation
+from .records import Card, File, Place, Receipt, Source, StoredObservation
+from .rows import put, select
 from .sources import owner_of
-from .store import Store, put, select
+from .store import Store
 
 INHERITED = "version 1"
-"""The origin of the arrival that stands for an open card, and the detector of its observation."""
+"""The origin of the receipt that stands for an open card, and the detector of its observation."""
 
 
 def finish_migration(store: Store) -> None:
@@ -30,7 +31,7 @@ def _inherit_cards(database: sqlite3.Connection) -> None:
     for blobs in database.execute(remembered).fetchall():
         number, observation = inherit(*blobs)
         for card in select(database, Card, "id = ?", number):
-            put(database, Arrival(number, card.source, observation.time, INHERITED, False, observation.time))
+            put(database, Receipt(number, card.source, observation.time, INHERITED, False, observation.time))
             put(database, StoredObservation(number, INHERITED, replace(observation, id=number).to_bytes()))
     database.execute("DELETE FROM memory WHERE owner GLOB 'trap:*'")
 

@@ -3,7 +3,8 @@
 import sqlite3
 
 from .records import Card, Effort, Event, Look
-from .store import Store, amend, select, set_note
+from .rows import amend, select, set_note
+from .store import Store
 
 
 def void_salvaged(store: Store, source: str, start: float) -> None:
@@ -19,8 +20,8 @@ def void_salvaged(store: Store, source: str, start: float) -> None:
             amend(database, Look, look.id, card=None, problem="counted again", counts=None)
         for effort in select(database, Effort, *later):
             amend(database, Effort, effort.id, seconds=0)
-        database.execute(f"DELETE FROM arrivals WHERE {later[0]}", later[1:])
-        database.execute("DELETE FROM catch_keys WHERE photo NOT IN (SELECT id FROM arrivals)")
+        database.execute(f"DELETE FROM receipts WHERE {later[0]}", later[1:])
+        database.execute("DELETE FROM catch_keys WHERE photo NOT IN (SELECT id FROM receipts)")
         set_note(database, key, None)
 
     if store.note(key := f"loss of {source}"):

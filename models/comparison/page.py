@@ -6,10 +6,10 @@ from pathlib import Path
 from ..pages import heading, paragraph, picture, table, write_page
 from ..plots import plot_overlaid
 from .repeats import Repeat
-from .standings import Standing, differences, overview, paired_table
+from .standings import Figures, differences, overview, paired_table
 
 
-def write_comparison(found: Sequence[Standing], notes: Sequence[str], out: Path) -> None:
+def write_comparison(found: Sequence[Figures], notes: Sequence[str], out: Path) -> None:
     histories = {each.name: [run.history for run in each.runs.values()] for each in found}
     curves = {each.name: [run.precision_curve for run in each.runs.values()] for each in found}
     plot_overlaid(histories, curves, out / "curves.png")
@@ -31,7 +31,7 @@ def write_comparison(found: Sequence[Standing], notes: Sequence[str], out: Path)
     write_page(out / "comparison.html", "Comparison", parts)
 
 
-def method_notes(found: Sequence[Standing], repeats: Sequence[Repeat], hardware: str) -> Iterator[str]:
+def method_notes(found: Sequence[Figures], repeats: Sequence[Repeat], hardware: str) -> Iterator[str]:
     """What a reader must know to judge the figures. `repeats` are all that were asked for."""
     first, settings, done = repeats[0], found[0].settings, len(found[0].runs)
     if done < len(repeats):

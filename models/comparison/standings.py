@@ -19,7 +19,7 @@ class Speed:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Figures:
     name: str
     scores: dict[str, Estimate]
     against_baseline: dict[str, PairedTest]  # empty for the baseline itself
@@ -35,7 +35,7 @@ class Table(NamedTuple):
     title: str
 
 
-def standings(results: Sequence[tuple[Run, RunResult]], speeds: Mapping[str, Speed]) -> list[Standing]:
+def standings(results: Sequence[tuple[Run, RunResult]], speeds: Mapping[str, Speed]) -> list[Figures]:
     """`results` are of whole repeats. The first contender is the baseline."""
     recipes = {run.contender.name: run.contender.recipe for run, _ in results}
     runs = {
@@ -44,7 +44,7 @@ def standings(results: Sequence[tuple[Run, RunResult]], speeds: Mapping[str, Spe
     values = {name: _by_measure(list(own.values())) for name, own in runs.items()}
     baseline, classes = next(iter(values.values())), len(results[0][0].repeat.dataset.classes)
     return [
-        Standing(
+        Figures(
             name,
             {measure: estimate(each) for measure, each in values[name].items()},
             {
@@ -65,7 +65,7 @@ def _by_measure(results: Sequence[RunResult]) -> dict[str, list[float]]:
     return {measure: [result.scores[measure] for result in results] for measure in results[0].scores}
 
 
-def overview(found: Sequence[Standing]) -> Table:
+def overview(found: Sequence[Figures]) -> Table:
     rows = [
         [
             each.name,
@@ -86,7 +86,7 @@ def _speed_cells(speed: Speed | None) -> list[str]:
     return [f"{speed.file_megabytes:.1f}", f"{speed.milliseconds:.1f}", f"{speed.frames_a_second:.0f}"]
 
 
-def paired_table(found: Sequence[Standing], measure: str) -> Table:
+def paired_table(found: Sequence[Figures], measure: str) -> Table:
     headers = ["contender", "mean", "95% interval", "difference", "95% interval", "t", "p", "Bonferroni p"]
     rows = []
     for each in found:
@@ -102,7 +102,7 @@ def _test_cells(test: PairedTest) -> Iterator[str]:
     yield _number(test.effect_size, "+.2f")
 
 
-def differences(found: Sequence[Standing]) -> Table:
+def differences(found: Sequence[Figures]) -> Table:
     """Whatever is not equal, so that no reader takes a backbone's or an optimiser's gain for a network's."""
     settings = [
         dict(_flattened(each.settings | {"backbone": None, "weights": None}))

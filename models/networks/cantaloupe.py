@@ -7,7 +7,7 @@ from torch.nn.utils import fuse_conv_bn_weights
 from ...edge.core.errors import PestwatchError
 from .baselines import WIDTHS, area_attention, yolo12_trunk
 from .blocks import A2, CSP, C3k, Conv, Down, HalfBottleneck, Unit, batch_norm
-from .cantaloupe_rivals import RIVALS
+from .compared_attention import RIVALS
 from .layer_list import LayerList
 
 

@@ -8,7 +8,7 @@ from emulated_gpu import EmulatedDevice
 from rtsp import free_port
 
 from pestwatch.edge.app import doctor_report
-from pestwatch.edge.app.doctor import Finding, camera_findings, jetson_findings
+from pestwatch.edge.app.doctor import Check, camera_checks, jetson_checks
 from pestwatch.edge.capture.address import redact
 from pestwatch.edge.core import machine
 from pestwatch.edge.engines.gpu import checks
@@ -48,17 +48,17 @@ def test_each_problem_has_its_remedy(pestwatch, tmp_path):
 
 
 def test_an_old_jetson_with_no_plugins():
-    found = list(jetson_findings({"jetson linux": "36.3.0", "power mode": "7W"}))
+    found = list(jetson_checks({"jetson linux": "36.3.0", "power mode": "7W"}))
     assert [each.subject for each in found[:2]] == ["jetpack", "full power"]
     assert "nvidia-l4t-gstreamer" in found[-1].text
-    assert "jetpack" not in [each.subject for each in jetson_findings({"jetson linux": "36.4.3"})]
+    assert "jetpack" not in [each.subject for each in jetson_checks({"jetson linux": "36.4.3"})]
 
 
 def test_a_camera_that_may_not_be_opened(tmp_path, monkeypatch):
     (tmp_path / "video0").touch()
-    assert [each.state for each in camera_findings(tmp_path)] == ["ok"]
+    assert [each.state for each in camera_checks(tmp_path)] == ["ok"]
     monkeypatch.setattr(os, "access", lambda *_: False)
-    assert "usermod" in next(camera_findings(tmp_path)).text
+    assert "usermod" in next(camera_checks(tmp_path)).text
 
 
 def test_a_report_has_the_timings_and_nothing_private(pestwatch, tmp_path, dots_onnx):
@@ -82,7 +82,7 @@ def test_a_report_names_a_failed_gpu_check_and_outlives_a_crash(tmp_path, monkey
     def check_crashes(device):
         raise SystemExit
 
-    monkeypatch.setattr(doctor_report, "examine", lambda *_: [Finding("cache", "problem", "in /home/anna/x")])
+    monkeypatch.setattr(doctor_report, "examine", lambda *_: [Check("cache", "problem", "in /home/anna/x")])
     monkeypatch.setattr(doctor_report, "open_device", EmulatedDevice)
     monkeypatch.setattr(
         checks, "CHECKS", [checks.check_broken_boxes_are_dropped, check_arithmetic, check_crashes]

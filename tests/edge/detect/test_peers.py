@@ -30,7 +30,7 @@ def test_boxes_match_ultralytics_own(shared, peer_onnx):
 
 
 def test_tiled_f1_is_at_least_sahis(shared, peer_onnx):
-    from pestwatch.benchmarks.rivals import sahi_boxes, sahi_model
+    from pestwatch.benchmarks.peer_calls import sahi_boxes, sahi_model
 
     photos = sorted(shared.glob("data/trap-cards/valid/images/*.jpg"))
     labels = [np.loadtxt(photo.parents[1] / "labels" / f"{photo.stem}.txt")[:, 1:] for photo in photos]

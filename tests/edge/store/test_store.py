@@ -13,17 +13,18 @@ from pestwatch.edge.store import album, database, review
 from pestwatch.edge.store.records import (
     REPLICATED,
     Alert,
-    Arrival,
     Batch,
     Effort,
     Event,
     File,
     Photo,
+    Receipt,
     Source,
     table_of,
 )
 from pestwatch.edge.store.replication import position_at
-from pestwatch.edge.store.store import Store, write_batch
+from pestwatch.edge.store.rows import write_batch
+from pestwatch.edge.store.store import Store
 
 VERSION_1 = Path(__file__).parents[2] / "stored" / "store-1.db"
 """Three photos of a drawn card (3, 5 and 8 dots, 12 hours apart), one catch rejected, one relabelled."""
@@ -52,7 +53,7 @@ def last_revision(store):
 
 def test_records_and_tables_have_the_same_columns(tmp_path):
     with Store(tmp_path, counting=True) as store:
-        for kind in (*REPLICATED.values(), Arrival, Photo, File):
+        for kind in (*REPLICATED.values(), Receipt, Photo, File):
             assert (
                 tuple(row[1] for row in store.query(f"PRAGMA table_info({table_of(kind)})")) == kind._fields
             )

@@ -8,7 +8,7 @@ from torch import nn
 
 from pestwatch.edge.core.errors import PestwatchError
 from pestwatch.models.architectures import Design
-from pestwatch.models.networks.cantaloupe_rivals import RIVALS
+from pestwatch.models.networks.compared_attention import RIVALS
 
 
 @pytest.fixture
