@@ -77,7 +77,7 @@ def _network_alone(engine: GpuEngine, shape: Size, runs: int) -> Contender:
         binding = engine.bind(shape, device.new_stream())
         binding.enqueue()
         device.synchronize(binding.stream)
-        launch = binding.capture(binding.enqueue)
+        launch = binding.capture(binding.enqueue) or binding.enqueue
 
     def run() -> list[Boxes]:
         with device.activated():

@@ -49,7 +49,7 @@ def command(
     ):
         finish_migration(counts)
         if names or not only:
-            give_names(counts, detector.namer and detector.namer.examples)
+            give_names(counts, detector.namer.examples if detector.namer else None)
         for name in [only] if only else known:
             with progress(name, None) as update:
                 done = recount(
