@@ -12,6 +12,7 @@ from ..core.arrays import Floats, Image, Size
 from ..core.boxes import area, centres
 from ..core.detections import Detections
 from ..engines import Engine
+from ..model.bundled import BUNDLED_VIDEO_MODEL
 from ..model.decode import Selection
 from ..model.description import Model
 from ..model.layout import Layout
@@ -77,6 +78,18 @@ class Finder:
         found = found[:0] if problem else found[area(xyxy) > 0]  # a box in the padding is no insect
         return found if self.selection.every_class else one_box_an_insect(found)
 
+    def insects_in_video(self, boxes: Detections, image: Image, layout: Layout, size: Size) -> Detections:
+        """The bundled network takes bright dust for gnats, so there a speck needs a higher score."""
+        side = self.model.manifest.insect_side
+        if side and self.model.path.stem == BUNDLED_VIDEO_MODEL.stem:
+            boxes = self._passing(weighed_by_size(boxes, side))
+        return self.insects(boxes, image, layout, size)
+
+    def _passing(self, found: Detections) -> Detections:
+        """Best first."""
+        found = found[np.argsort(-found.score, kind="stable")]
+        return found[found.score > np.array(self.selection.thresholds)[found.class_id]]
+
     def better_step(self, scales: Scales, step: int, insects: Detections, is_held: bool) -> int | None:
         """Going by the insects found at `step`; None if there are none to go by."""
         learnt_side, sides = self.model.manifest.insect_side, self._counted_sides(insects) * scales.at(step)
@@ -118,6 +131,5 @@ class Finder:
             found = averaged(found, view(SECOND_SCALE * scales.at(step), True), faintest, selection.nms_iou)
             if len(sides := self._counted_sides(found)):
                 found = weighed_by_size(found, float(np.median(sides)))
-            found = found[np.argsort(-found.score, kind="stable")]
-            found = found[found.score > np.array(self.selection.thresholds)[found.class_id]]
+            found = self._passing(found)
         return Finding(found, held if better is None else step)

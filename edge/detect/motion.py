@@ -26,7 +26,7 @@ _BACKGROUND_SECONDS = 2.0
 _SAME_MARK_IOU = 0.6
 
 # An insect may rest for a whole clip. Only a few, plain to see and on no sticky card, are taken to.
-_RESTING_SCORE = 0.55
+_RESTING_SCORE = 0.5
 _RESTING_SIDE = 24  # the frame's pixels
 _MOST_RESTING = 3
 

@@ -128,7 +128,7 @@ class Pipeline:
 
         def finish() -> Result:
             image, boxes = found()
-            insects = finder.insects(boxes, image, layout, frame.size)
+            insects = finder.insects_in_video(boxes, image, layout, frame.size)
             if video.movers and not insects.problem:
                 insects = video.movers.among(insects, image, frame.time)
             is_due = not 0 <= frame.time - video.scaled_at < _SECONDS_BETWEEN_SCALES
@@ -141,11 +141,14 @@ class Pipeline:
 
     def _new_video(self, finder: Finder, frame: Frame) -> _Video:
         model, step = finder.model, 0
-        if finder.framing.adapts:
+        if finder.framing.adapts and not self.moving_only:  # or else its dust would choose the scale
             scales = finder.framing.video_scales(frame.size)
             layout = finder.framing.layout(frame.size, scales.usual)
             image, boxes = self._whole(finder, frame, layout)
-            step = finder.better_step(scales, 0, finder.insects(boxes, image, layout, frame.size), True) or 0
+            step = (
+                finder.better_step(scales, 0, finder.insects_in_video(boxes, image, layout, frame.size), True)
+                or 0
+            )
         changes = ChangeFinder(model.manifest, model.fixed_shape is None) if self.skip_still else None
         movers = Movers(frame.size) if self.moving_only else None
         return _Video(frame.source, frame.size, changes, movers, step, frame.time, Detections.empty())

@@ -239,7 +239,7 @@ class ArenaSource(CardSource):
 
 
 def _any(choices: Sequence[T], rng: Generator) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _bare_board(size: int, rng: Generator) -> Floats:

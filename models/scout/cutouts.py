@@ -169,8 +169,8 @@ def _against_the_card(image: Image) -> tuple[Floats, Floats]:
 
 
 def _debris_boxes(shade: Floats) -> Boxes:
-    dark = (cv2.transform(shade, _SUM) > 3 * 0.15).astype(np.uint8)
-    dark = cv2.dilate(dark, np.ones((5, 5), np.uint8))
+    marked = (cv2.transform(shade, _SUM) > 3 * 0.15).astype(np.uint8)
+    dark = cv2.dilate(marked, np.ones((5, 5), np.uint8))
     stats = cv2.connectedComponentsWithStats(dark)[2][1:]
     length = stats[:, 2:4].max(axis=1)
     stats = stats[(length >= 8) & (length <= 80)]
