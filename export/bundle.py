@@ -18,11 +18,13 @@ from .exporter import export_model
 
 def bundle(data: Path, out: Path) -> None:
     gathered = gather(data, out / "data")
-    for name in (BUNDLED_MODEL.stem, BUNDLED_VIDEO_MODEL.stem):
+    # On the gathered set, scout's INT8 proof keeps its first layers in floats, which triples its time.
+    calibration = {BUNDLED_MODEL.stem: gathered, BUNDLED_VIDEO_MODEL.stem: data / "phone-cards/data.yaml"}
+    for name, photos in calibration.items():
         recipe = str(files("pestwatch.configs") / f"{name}.yaml")
         train = ["train", recipe, "--data", str(gathered), "--out", str(out / name)]
         subprocess.run([sys.executable, "-m", "pestwatch.cli", *train], check=True)
-        pack(out / name / "last.safetensors", gathered, out / f"{name}.onnx")
+        pack(out / name / "last.safetensors", photos, out / f"{name}.onnx")
 
 
 def pack(trained: Path, data: Path, onnx_file: Path) -> None:

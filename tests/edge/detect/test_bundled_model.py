@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from videos import write_video
 
@@ -109,3 +110,11 @@ def test_its_checkpoint_is_the_same_network_and_follows_its_recipe(model, cards)
 def test_photos_side_by_side_give_the_boxes_of_one_at_a_time(model, cards):
     detector = Detector(model)
     assert f1([found.xyxy for found in detector(cards[0])], [detector(p).xyxy for p in cards[0]]) >= 0.99
+
+
+@pytest.mark.parametrize("model", [BUNDLED_MODEL, BUNDLED_VIDEO_MODEL], ids=lambda path: path.stem)
+def test_nearly_all_of_it_runs_in_int8(model):
+    """An export that misses its proof keeps layers in floats, and takes several times as long."""
+    graph = onnx.load(model).graph
+    quantised = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    assert np.mean([node.input[1] in quantised for node in graph.node if node.op_type == "Conv"]) > 0.95
