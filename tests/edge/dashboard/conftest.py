@@ -1,8 +1,5 @@
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from rtsp import program
-
-expect.set_options(timeout=30_000)
 
 SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True},
@@ -12,6 +9,9 @@ SCREENS = {
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import expect, sync_playwright  # the API's tests run without it
+
+    expect.set_options(timeout=30_000)
     chromium = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

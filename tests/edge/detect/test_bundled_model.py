@@ -96,6 +96,7 @@ def test_it_boxes_live_flies_and_no_dust(default, shared, tmp_path, clip, flies,
 
 @pytest.mark.parametrize("model", [BUNDLED_MODEL, BUNDLED_VIDEO_MODEL], ids=lambda path: path.stem)
 def test_its_checkpoint_is_the_same_network_and_follows_its_recipe(model, cards):
+    pytest.importorskip("torch")
     from pestwatch.models.torch_engine import open_detector
     from pestwatch.models.training.recipe import load_recipe
 

@@ -15,7 +15,7 @@ import pytest
 from dots import card
 from rtsp import wait_until
 from stations import JUNE, SIZE, detector, live_frame, model, total, walkers
-from tensorrt_stand_in import StandIn
+from tensorrt_stand_in import StandIn, real_bindings
 
 from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.app.settings import Settings
@@ -187,6 +187,7 @@ def test_after_a_failed_build_the_next_engine_counts_and_the_reason_shows(tmp_pa
 
 
 def test_a_wrong_tensorrt_engine_is_built_once_however_often_the_station_starts(tmp_path, monkeypatch):
+    real_bindings()  # here, since a build's own thread cannot skip the test
     monkeypatch.setenv("PESTWATCH_CACHE", str(tmp_path / "cache"))
     trt = StandIn(monkeypatch)
     trt.spoil = np.zeros_like
@@ -198,6 +199,7 @@ def test_a_wrong_tensorrt_engine_is_built_once_however_often_the_station_starts(
 
 
 def test_a_station_switches_to_a_real_tensorrt_build(tmp_path, monkeypatch):
+    real_bindings()  # here, since a build's own thread cannot skip the test
     monkeypatch.setenv("PESTWATCH_CACHE", str(tmp_path / "cache"))
     StandIn(monkeypatch)
     with counting(tmp_path / "store") as station:
