@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..edge.model.description import is_checkpoint
 from .console import note, print_table, progress, write_json
 from .options import (
     conf_option,
@@ -74,6 +73,8 @@ def command(
     **settings: Any,
 ) -> None:
     """Score a model on labelled photos, as `detect` runs it."""
+    from ..edge.model.description import is_checkpoint
+
     if keep_thresholds and (split in ("test", "all") or any(map(settings.get, ("tile", "scale", "names")))):
         raise click.UsageError(
             "--keep-thresholds takes the model's own framing and classes, and no test photos."
