@@ -61,8 +61,8 @@ class Contest:
             "pestwatch, their ONNX file": _ours(Detector(self._their_onnx), [video]),
             "pestwatch, FP32": _ours(Detector(self._our_export("fp32")), [video]),
             "pestwatch, INT8": _ours(Detector(self._our_export("int8")), [video]),
-            "pestwatch, scout, --tile off": _ours(Detector(tile="off"), [video]),
-            "pestwatch, scout": _ours(Detector(), [video]),
+            "pestwatch, bundled, --tile off": _ours(Detector(tile="off"), [video]),
+            "pestwatch, bundled": _ours(Detector(), [video]),
         }
         truth = [self._boxes_in_view(number) for number in range(_FRAMES)]
         _print("frames a second", race(contenders, self._rounds), "F1", lambda _, boxes: f1(boxes, truth))
@@ -74,8 +74,8 @@ class Contest:
         video = scenes.write_h264(self._folder / "fixed.mp4", frames)
         detectors = {
             "pestwatch, FP32": Detector(self._our_export("fp32")),
-            "pestwatch, scout, --tile off": Detector(tile="off"),
-            "pestwatch, scout": Detector(),
+            "pestwatch, bundled, --tile off": Detector(tile="off"),
+            "pestwatch, bundled": Detector(),
         }
         openvino = self._their_openvino("fp32")
         contenders = {
@@ -127,7 +127,7 @@ class Contest:
             ],
             "one photo: pestwatch, their ONNX file": [*detect, photo, *theirs],
             "one photo: pestwatch, FP32": [*detect, photo, "--model", self._our_export("fp32")],
-            "one photo: pestwatch, scout": [*detect, photo],
+            "one photo: pestwatch, bundled": [*detect, photo],
             "60 frames: pestwatch, their ONNX file": [*detect, video, *theirs],
             "600 frames: pestwatch, their ONNX file": [*detect, self._moving_video(600), *theirs],
             "cards: pestwatch, their ONNX file": [*detect, photo.parent, *theirs, "--scale", _CARD_SCALE],
