@@ -45,7 +45,7 @@ def command(store: Path, host: str | None, port: int | None) -> None:
     with Store(store) as opened:
         folder = store.resolve().name
         name = opened.note("name") or ("Traps and cameras" if folder.endswith("store") else folder)
-        count_photo = None if opened.read_only or opened.note("collector") else PhotoCounter(opened)
+        count_photo = None if opened.read_only or opened.is_collector() else PhotoCounter(opened)
         site = Site(opened, name, count_photo=count_photo)
         with learning(opened, site.faults, refresh), serve(site, settings) as address:
             note(f"Dashboard: {address}")

@@ -38,7 +38,7 @@ def command(
 
     with Store(store) as counts:
         known = sources(counts)
-        if counts.note("collector"):
+        if counts.is_collector():
             raise PestwatchError(f"{store} is a collector's, and holds no photos; recount on each station")
     if only is not None and only not in known:
         raise PestwatchError(f"{store} has no source {only!r}; it has: {', '.join(known)}")

@@ -37,4 +37,4 @@ class Site:
         )
 
     def is_collector(self) -> bool:
-        return bool(self.store.note("collector"))
+        return self.store.is_collector()

@@ -39,7 +39,7 @@ class Collector:
     def __init__(self, store: Store, settings: Mqtt) -> None:
         self.faults = Faults()
         with store.reading() as database:
-            if not store.note("collector") and not store.damage and sources_in(database):
+            if not store.is_collector() and not store.damage and sources_in(database):
                 raise PestwatchError(
                     f"{store.folder} is a station's store; give the collector another --store"
                 )

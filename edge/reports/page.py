@@ -30,9 +30,7 @@ _CHARTED = {"trap": UNITS["trap"], "visits": "visits", "present": UNITS["present
 
 def html_page(store: Store, tally: Tally, site: str | None = None, crops: bool = False) -> str:
     """`site` is the heading: by default, the station's name."""
-    title = escape(
-        site or store.note("name") or ("All stations" if store.note("collector") else "Pest report")
-    )
+    title = escape(site or store.note("name") or ("All stations" if store.is_collector() else "Pest report"))
     alerts, treatments = alerts_in(store, tally), treatments_in(store, tally)
     every_alert = listed(
         "Every alert",

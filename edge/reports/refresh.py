@@ -21,7 +21,7 @@ def refresh(store: Store) -> None:
     from ..store.traps import TrapKeeper  # it loads OpenCV, which a report does without
     from ..store.version_1 import finish_migration
 
-    zone, is_collector = site_zone(store), store.note("collector")
+    zone, is_collector = site_zone(store), store.is_collector()
 
     def work(database: sqlite3.Connection) -> list[Alert]:
         raised = []

@@ -17,7 +17,7 @@ from ..core.validation import Section
 from ..engines import ENGINE_NAMES
 from ..reports.periods import time_zone
 from ..reports.thresholds import Threshold
-from ..store.records import Mode
+from ..store.records import SATURATED_AT, Mode
 from ..store.store import DEFAULT_FOLDER
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
@@ -42,7 +42,7 @@ class Camera(Regions, Section):
     frozen_after: Literal["never"] | Duration = 60.0
     lost_after: Duration = 2.0
     min_visit: Duration = 0.0
-    saturated_at: float = Field(default=0.2, gt=0, le=1)
+    saturated_at: float = Field(default=SATURATED_AT, gt=0, le=1)
 
     @field_validator("source", mode="plain")
     @classmethod

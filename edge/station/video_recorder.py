@@ -13,6 +13,7 @@ from ..core.regions import Regions
 from ..detect.detector import Result
 from ..store.records import Effort, Look
 from ..store.regions import regions_of
+from ..store.sources import owner_of
 from ..store.times import Repair
 from .recorder import Assignment, Recorder, file_name
 
@@ -31,7 +32,7 @@ class VideoRecorder(Recorder):
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
         self.detector = assignment.detector
-        self._key = f"{assignment.source.mode}:{self.name}", "counter"
+        self._key = owner_of(assignment.source), "counter"
         self._saved = self.store.memory(self._key[0]).get(self._key[1])
         self.state: dict[str, Any] = json.loads(self._saved) if self._saved else {}
         self.time = self.state.get("time")

@@ -8,7 +8,7 @@ from functools import cache
 from ..counting import trap
 from .archive import StoredArchive
 from .records import Card, Event, Photo
-from .rows import amend, put_if_changed, select
+from .rows import amend, by_id, put_if_changed, select
 from .statements import judge
 
 
@@ -93,7 +93,7 @@ class CatchWriter:
         return [(event, keys.get(event.id)) for event in events]
 
     def _write_catch(self, catch: trap.Catch, number: int) -> None:
-        known = next(iter(select(self._database, Event, "id = ?", number)), None)
+        known = by_id(self._database, Event, number)
         event = known or Event(self._new_id(), self._source, "catch", 0, "", 0, 0, 0, 0, 0, "")
         event = event._replace(card=catch.card, label=catch.label, withdrawn=False, same_as=None)
         if not (known and catch.inherited):

@@ -38,7 +38,7 @@ class Learner:
         store = self._store
         with store.reading() as database:
             revision = sql.last_revision(database)
-        if revision == self._revision or store.read_only or store.note("collector"):
+        if revision == self._revision or store.read_only or store.is_collector():
             return
         reached, self._revision = self._revision, revision
         try:

@@ -15,6 +15,9 @@ StatementKind = Literal[
     "spray", "release", "lure", "note",
 ]  # fmt: skip
 
+SATURATED_AT = 0.2
+"""The share of a card under boxes at which it is flagged, unless its camera says otherwise."""
+
 COUNTS = """(same_as IS NULL AND coalesce(
     verdict = 'confirmed', user_label IS NOT NULL OR (NOT withdrawn AND learnt_label IS NOT 'not an insect')
 ))"""

@@ -3,17 +3,16 @@
 import sqlite3
 
 from ..capture.address import redact, source_name
-
-_REPLICATED = ("sources", "cards", "looks", "efforts", "events", "statements", "alerts")
+from .records import REPLICATED
 
 
 def rename_source(database: sqlite3.Connection, old: str, new: str) -> None:
     names = old, new
     database.execute("UPDATE alerts SET message = replace(message, ?1, ?2) WHERE source = ?1", names)
-    for table in _REPLICATED:
+    for table in REPLICATED:
         changed = f"SELECT NULL, '{table}', id, random() FROM {table} WHERE source = ?"
         database.execute(f"INSERT INTO revisions {changed}", (old,))
-    for table in (*_REPLICATED, "receipts", "photos", "places"):
+    for table in (*REPLICATED, "receipts", "photos", "places"):
         database.execute(f"UPDATE {table} SET source = ?2 WHERE source = ?1", names)
     for table in ("memory", "files"):  # owned by mode:source
         mode = "substr(owner, 1, instr(owner, ':'))"

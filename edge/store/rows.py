@@ -18,6 +18,10 @@ def select(database: sqlite3.Connection, kind: type[_R], condition: str = "1", *
     return [kind._make(row) for row in rows]  # type: ignore[misc]
 
 
+def by_id(database: sqlite3.Connection, kind: type[_R], number: int) -> _R | None:
+    return next(iter(select(database, kind, "id = ?", number)), None)
+
+
 def put(database: sqlite3.Connection, record: Record) -> None:
     table = table_of(type(record))
     database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(record))})", record)

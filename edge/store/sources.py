@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .records import Event, File, Mode, Photo, Place, Source
 from .renaming import rename_source
-from .rows import put, put_if_changed, select
+from .rows import by_id, put, put_if_changed
 from .store import Store
 
 
@@ -24,7 +24,7 @@ def register(store: Store, source: Source, place: Place, former_name: str | None
     def work(database: sqlite3.Connection) -> None:
         if former_name:
             rename_source(database, former_name, source.source)
-        put_if_changed(database, source, next(iter(select(database, Source, "id = ?", source.id)), None))
+        put_if_changed(database, source, by_id(database, Source, source.id))
         put(database, place)
 
     store.write(work)

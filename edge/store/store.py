@@ -155,6 +155,9 @@ class Store:
         with self.reading() as database:
             return note(database, key, default)
 
+    def is_collector(self) -> bool:
+        return bool(self.note("collector"))
+
     def set_note(self, key: str, value: Any) -> None:
         """Keeps a small value that JSON can hold. None deletes it."""
         if self.note(key) != value:

@@ -16,11 +16,9 @@ from ..counting import trap
 from .archive import StoredArchive
 from .catches import CatchWriter
 from .photos import as_jpeg, crop_jpeg, stored_frame
-from .records import Card, Event, Look, Photo, Receipt
-from .rows import note, put_if_changed, remember, select
+from .records import SATURATED_AT, Card, Event, Look, Photo, Receipt
+from .rows import by_id, note, put_if_changed, remember, select
 from .store import Store
-
-SATURATED_AT = 0.2
 
 _COPY_SECONDS = 6 * 3600.0  # between the copies that are kept of photos that have files of their own
 _WRITER = "writer"
@@ -85,7 +83,8 @@ class TrapKeeper:
             self._keep_photos(archive, catches, update, photos, is_new)
         self._cut_crops(catches.added, photos)
         revised += [event.time for event in catches.changed if event.photo not in photos]
-        problems = [each.problem for each in changes.placements if each.observation == max(photos, default=0)]
+        last = max(photos, default=0)
+        problems = [each.problem for each in changes.placements if each.observation == last]
         return Outcome(min(revised, default=None), new_cards, catches.added, "".join(problems))
 
     def _write_looks(
@@ -118,7 +117,7 @@ class TrapKeeper:
     def _write_card(self, database: sqlite3.Connection, update: trap.CardUpdate) -> Card | None:
         """Returns it if it is new."""
         found = update.card
-        known = next(iter(select(database, Card, "id = ?", found.key)), None)
+        known = by_id(database, Card, found.key)
         card = known or Card(found.key, self._source, found.first_seen)
         for first in select(database, Look, "id = ?", found.key):
             card = card._replace(label=first.file, doubtful=first.doubtful)
@@ -158,7 +157,7 @@ class TrapKeeper:
             [catches.event_of(key), *(round(edge, 1) for edge in box)] for key, box in update.in_view.items()
         ]
         photo = Photo(card.newest, self._source, card.last_seen, *size, json.dumps(boxes))
-        put_if_changed(database, photo, next(iter(select(database, Photo, "id = ?", card.newest)), None))
+        put_if_changed(database, photo, by_id(database, Photo, card.newest))
         is_due = is_new_card or not receipt.path or abs(card.last_seen - self._copied_at) >= _COPY_SECONDS
         if new and new.frame and is_due:
             self._store.pictures.add("photos", {card.newest: as_jpeg(new.frame.image)})
