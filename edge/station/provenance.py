@@ -19,18 +19,14 @@ def detector_key(detector: Detector) -> str:
 
 def note_detector(store: Store, source: Source, detector: Detector, is_recount: bool = False) -> None:
     """Points to `recount` where the source's earlier counts are another detector's."""
-    detector, key = (
-        detector.for_video() if source.mode == "visits" else detector,
-        f"detector of {source.source}",
-    )
+    name, detector = source.source, detector.for_video() if source.mode == "visits" else detector
     now = [detector_key(detector), *detector.selection.thresholds]
-    if is_recount or is_unused(store, source.source):
-        return store.set_note(key, now)
-    if store.note(key, now) != now or (
-        not store.note(key) and first_model(store, source.source) not in (None, detector.model.sha256)
-    ):
+    if is_recount or is_unused(store, name):
+        return store.set_note("detector", now, name)
+    before = store.note("detector", None, name)
+    if before != now if before else first_model(store, name) not in (None, detector.model.sha256):
         _log.warning(
             "%s was counted with another model or other settings, and those counts stand. "
             "To count its season again with these, give them to: pestwatch recount",
-            source.source,
+            name,
         )

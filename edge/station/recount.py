@@ -124,7 +124,7 @@ def _recount_files(
         files=tuple(map(str, sorted(paths))),
         name="recount",
         count=source.mode,
-        **store.note(f"camera of {name}", {}),
+        **store.note("camera", {}, name),
         **regions_of(store, name).model_dump(),
     )
     shutil.rmtree(folder := store.folder / ".recount", ignore_errors=True)

@@ -272,9 +272,9 @@ class Station:
         with self._identifying:
             source = self._identifier.source_of(plan)
             name = source.source
-            store.set_note(f"regions of {name}", camera.model_dump(mode="json", include={"zones", "lines"}))
+            store.set_note("regions", camera.model_dump(mode="json", include={"zones", "lines"}), name)
             kept = camera.model_dump(mode="json", include=_KEPT_SETTINGS, exclude_defaults=True)
-            store.set_note(f"camera of {name}", kept)
+            store.set_note("camera", kept, name)
             note_detector(store, source, self.detector)
             assignment = Assignment(camera, source, store, self.detector, self.zone, self.clock)
             if plan.kind == "files":

@@ -29,7 +29,7 @@ class TrapRecorder(Recorder):
         self._detector, self._clock = assignment.detector, assignment.clock
         self._keeper = TrapKeeper(self.store, self.name, assignment.zone)
         self._key = detector_key(self._detector)
-        self._kept_scale = self.store.note(f"scale of {self.name}", {}).get(self._key)
+        self._kept_scale = self.store.note("scale", {}, self.name).get(self._key)
         self._scale = SteadyScale(self._kept_scale)
         self._photos: dict[int, NewPhoto] = {}
         self._is_late = self._is_live = False
@@ -75,7 +75,7 @@ class TrapRecorder(Recorder):
 
     def conclude(self, database: sqlite3.Connection) -> float | None:
         if self._scale.step != self._kept_scale:
-            set_note(database, f"scale of {self.name}", {self._key: self._scale.step})
+            set_note(database, "scale", {self._key: self._scale.step}, self.name)
         self._outcome = self._keeper.update(database, self._photos)
         return self._outcome.revised_from
 

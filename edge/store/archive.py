@@ -26,7 +26,7 @@ class StoredArchive:
 
     def __init__(self, database: sqlite3.Connection, source: str) -> None:
         self.database, self.source, self.owner = database, source, f"trap:{source}"
-        self._recount = Recount(*note(database, f"recount of {source}", ()))
+        self._recount = Recount(*note(database, "recount", (), source))
 
     def ids(self) -> list[int]:
         observed = (
@@ -53,7 +53,7 @@ class StoredArchive:
 
     def choose(self, recount: Recount) -> None:
         """All that was worked out from the former choice is dropped."""
-        set_note(self.database, f"recount of {self.source}", recount)
+        set_note(self.database, "recount", recount, self.source)
         self._recount = recount
         self.database.execute("DELETE FROM memory WHERE owner = ?", (self.owner,))
         own = "photo IN (SELECT id FROM receipts WHERE source = ?)"

@@ -66,7 +66,7 @@ def create(path: Path, identity: str, version: int | None = None) -> None:
     with atomic_path(path) as partial, closing(sqlite3.connect(partial, isolation_level=None)) as database:
         database.execute("PRAGMA page_size = 2048")  # a quiet day's writes are mostly whole pages
         _apply_migrations(database, 0, version)
-        database.execute("INSERT INTO notes VALUES ('identity', json_quote(?))", (identity,))
+        database.execute("INSERT INTO notes (key, value) VALUES ('identity', json_quote(?))", (identity,))
         database.execute("PRAGMA journal_mode = WAL")
 
 

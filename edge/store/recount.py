@@ -14,7 +14,7 @@ from .archive import Recount, StoredArchive
 from .records import COUNTS, Batch, Effort, Event, Look, Receipt, Source, StoredObservation
 from .rows import amend, put, put_if_changed, select, write_batch
 from .sources import files_of
-from .statements import mark_stale
+from .statements import ask_for_replay, mark_stale
 from .store import Store
 from .version_1 import INHERITED
 
@@ -69,7 +69,7 @@ def choose_evidence(
             )
         ((last,),) = database.execute("SELECT coalesce(max(id), 0) FROM receipts")
         StoredArchive(database, source.source).choose(recount._replace(last_photo=last))
-        mark_stale(database, source.source, 0)
+        ask_for_replay(database, source.source, 0)
 
     store.write(work)
 

@@ -74,18 +74,15 @@ def _change(store: Store, source: str, change: Callable[[Layers], Layers]) -> No
         Regions(**_by_kind(after.shapes))  # not too many
         former = before.former | (_names(before.shapes) - _names(after.shapes))
         drawn = Regions(**_by_kind(after.drawn)).model_dump(mode="json")
-        set_note(
-            database,
-            f"drawn regions of {source}",
-            drawn | {"hidden": sorted(after.hidden), "former": sorted(former)},
-        )
+        drawn |= {"hidden": sorted(after.hidden), "former": sorted(former)}
+        set_note(database, "drawn regions", drawn, source)
 
     store.write(work)
 
 
 def _read(database: sqlite3.Connection, source: str) -> Layers:
-    settings = _shapes(note(database, f"regions of {source}", {}))
-    drawn = note(database, f"drawn regions of {source}", {"hidden": []})
+    settings = _shapes(note(database, "regions", {}, source))
+    drawn = note(database, "drawn regions", {"hidden": []}, source)
     hidden = drawn.get("hidden", _names(settings))  # in version 1, a drawing replaced them all
     return Layers(settings, _shapes(drawn), set(hidden), set(drawn.get("former", ())))
 

@@ -12,18 +12,13 @@ def rename_source(database: sqlite3.Connection, old: str, new: str) -> None:
     for table in REPLICATED:
         changed = f"SELECT NULL, '{table}', id, random() FROM {table} WHERE source = ?"
         database.execute(f"INSERT INTO revisions {changed}", (old,))
-    for table in (*REPLICATED, "receipts", "photos", "places"):
-        database.execute(f"UPDATE {table} SET source = ?2 WHERE source = ?1", names)
+    for table in (*REPLICATED, "receipts", "photos", "places", "notes"):
+        database.execute(f"UPDATE OR REPLACE {table} SET source = ?2 WHERE source = ?1", names)
     for table in ("memory", "files"):  # owned by mode:source
         mode = "substr(owner, 1, instr(owner, ':'))"
         database.execute(
             f"UPDATE OR REPLACE {table} SET owner = {mode} || ?2 WHERE owner = {mode} || ?1", names
         )
-    database.execute(
-        """UPDATE OR REPLACE notes SET key = substr(key, 1, length(key) - length(?1)) || ?2
-        WHERE substr(key, instr(key, ' of ') + 4) = ?1 AND instr(key, ' of ')""",
-        names,
-    )
     camera = """'"camera": ' || json_quote(?{})"""
     database.execute(
         f"UPDATE notes SET value = replace(value, {camera.format(1)}, {camera.format(2)}) "

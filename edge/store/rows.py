@@ -62,16 +62,16 @@ def remember(database: sqlite3.Connection, memory: Mapping[tuple[str, str], byte
             database.execute(upsert, (*key, value))
 
 
-def note(database: sqlite3.Connection, key: str, default: Any = None) -> Any:
-    row = database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
+def note(database: sqlite3.Connection, key: str, default: Any = None, source: str = "") -> Any:
+    row = database.execute("SELECT value FROM notes WHERE key = ? AND source = ?", (key, source)).fetchone()
     return json.loads(row[0]) if row else default
 
 
-def set_note(database: sqlite3.Connection, key: str, value: Any) -> None:
+def set_note(database: sqlite3.Connection, key: str, value: Any, source: str = "") -> None:
     if value is None:
-        database.execute("DELETE FROM notes WHERE key = ?", (key,))
+        database.execute("DELETE FROM notes WHERE key = ? AND source = ?", (key, source))
     else:
-        database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+        database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (key, json.dumps(value), source))
 
 
 def _add_revision(database: sqlite3.Connection, table: str, number: object) -> None:

@@ -85,9 +85,19 @@ CREATE TABLE places (
     place TEXT NOT NULL, mode TEXT NOT NULL, source TEXT NOT NULL, named INTEGER NOT NULL, PRIMARY KEY (place, mode)
 ) WITHOUT ROWID;
 ALTER TABLE files ADD COLUMN opening TEXT NOT NULL DEFAULT '';
-UPDATE notes SET key = 'loss of ' || substr(key, 9) WHERE key GLOB 'recount *';
+-- A note is of one source, or with none, of the store.
+CREATE TABLE new_notes (
+    key TEXT NOT NULL, value TEXT NOT NULL, source TEXT NOT NULL DEFAULT '', PRIMARY KEY (key, source)
+) WITHOUT ROWID;
+WITH prefixes (prefix, name) AS (
+    VALUES ('regions of ', 'regions'), ('drawn regions of ', 'drawn regions'), ('recount ', 'loss')
+)
+INSERT INTO new_notes SELECT coalesce(name, key), value, coalesce(substr(key, length(prefix) + 1), '')
+    FROM notes LEFT JOIN prefixes ON key GLOB prefix || '*';
+DROP TABLE notes;
+ALTER TABLE new_notes RENAME TO notes;
 CREATE INDEX files_by_digest ON files (digest);
-INSERT INTO notes SELECT 'from version 1', 'true' FROM sources LIMIT 1;
+INSERT INTO notes (key, value) SELECT 'from version 1', 'true' FROM sources LIMIT 1;
 
 -- Replication. A revision's random mark tells a restored store's history from the one that was lost.
 ALTER TABLE feed RENAME TO revisions;

@@ -5,6 +5,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from ..core.errors import PestwatchError
 from .records import Event, Look, Photo, Source, Statement, StatementKind
@@ -31,7 +32,7 @@ TREATMENTS: tuple[StatementKind, ...] = ("spray", "release", "lure", "note")
 
 _ARCHIVE_SECONDS = 60 * 86400
 _LATEST_TIME = 2.0**33  # in the year 2242
-_STALE = "stale sources"
+_STALE, _REPLAY = "stale", "replay"
 
 
 def state(store: Store, *statements: Statement) -> int:
@@ -126,19 +127,32 @@ def names_in_use(store: Store) -> list[str]:
 
 
 def mark_stale(database: sqlite3.Connection, source: str, since: float) -> None:
-    """The source's conclusions and alerts from that time on must be drawn again."""
-    stale = note(database, _STALE, {})
-    set_note(database, _STALE, stale | {source: min(since, stale.get(source, since))})
+    """The source's alerts from that time on must be drawn again."""
+    set_note(database, _STALE, min(since, note(database, _STALE, since, source)), source)
+
+
+def ask_for_replay(database: sqlite3.Connection, source: str, since: float = _LATEST_TIME) -> None:
+    """A trap's cards and catches must be too. The replay itself finds how far back it reaches."""
+    mark_stale(database, source, since)
+    set_note(database, _REPLAY, True, source)
 
 
 def any_stale(store: Store) -> bool:
-    return bool(store.note(_STALE))
+    return bool(store.query("SELECT 1 FROM notes WHERE key = ? LIMIT 1", (_STALE,)))
 
 
 def take_stale(database: sqlite3.Connection) -> dict[str, float]:
-    stale: dict[str, float] = note(database, _STALE, {})
-    set_note(database, _STALE, None)
-    return stale
+    return _take_notes(database, _STALE)
+
+
+def take_replays(database: sqlite3.Connection) -> set[str]:
+    return set(_take_notes(database, _REPLAY))
+
+
+def _take_notes(database: sqlite3.Connection, key: str) -> dict[str, Any]:
+    rows = database.execute("SELECT source, value FROM notes WHERE key = ?", (key,)).fetchall()
+    database.execute("DELETE FROM notes WHERE key = ?", (key,))
+    return {source: json.loads(value) for source, value in rows}
 
 
 def _apply(database: sqlite3.Connection, statement: Statement) -> None:
@@ -148,7 +162,7 @@ def _apply(database: sqlite3.Connection, statement: Statement) -> None:
             judge(database, number)
         mark_stale(database, event.source, event.time)
     elif statement.kind not in TREATMENTS:
-        mark_stale(database, statement.source, _LATEST_TIME)  # the replay finds how far back it reaches
+        ask_for_replay(database, statement.source)
 
 
 def _checked(database: sqlite3.Connection, statement: Statement) -> Statement:

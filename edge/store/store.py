@@ -151,17 +151,17 @@ class Store:
     def memory(self, owner: str) -> dict[str, bytes]:
         return dict(self.query("SELECT key, value FROM memory WHERE owner = ?", (owner,)))
 
-    def note(self, key: str, default: Any = None) -> Any:
+    def note(self, key: str, default: Any = None, source: str = "") -> Any:
         with self.reading() as database:
-            return note(database, key, default)
+            return note(database, key, default, source)
 
     def is_collector(self) -> bool:
         return bool(self.note("collector"))
 
-    def set_note(self, key: str, value: Any) -> None:
-        """Keeps a small value that JSON can hold. None deletes it."""
-        if self.note(key) != value:
-            self.write(lambda database: set_note(database, key, value))
+    def set_note(self, key: str, value: Any, source: str = "") -> None:
+        """Keeps a small value that JSON can hold, of one source or of the store. None deletes it."""
+        if self.note(key, None, source) != value:
+            self.write(lambda database: set_note(database, key, value, source))
 
     def keep_room(self) -> None:
         """Holds the store to its cap, and sets aside a file that can be given up when the disk fills."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .records import Alert, Card, Effort, Event, Look
 from .rows import amend, select
-from .statements import mark_stale
+from .statements import ask_for_replay
 from .store import Store
 
 _TIMES: dict[Any, tuple[str, ...]] = {
@@ -66,4 +66,4 @@ def repair_times(database: sqlite3.Connection, source: str, repair: Repair) -> N
         "WHERE source = ?1 AND time + clock_error >= ?2",
     ):
         database.execute(update, (source, *repair))
-    mark_stale(database, source, repair.start + min(repair.seconds, 0))
+    ask_for_replay(database, source, repair.start + min(repair.seconds, 0))

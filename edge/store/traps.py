@@ -122,9 +122,7 @@ class TrapKeeper:
         for first in select(database, Look, "id = ?", found.key):
             card = card._replace(label=first.file, doubtful=first.doubtful)
         coverage = round(found.coverage, 2)
-        is_full = coverage >= note(database, f"camera of {self._source}", {}).get(
-            "saturated_at", SATURATED_AT
-        )
+        is_full = coverage >= note(database, "camera", {}, self._source).get("saturated_at", SATURATED_AT)
         card = card._replace(
             time=found.first_seen,
             hung=found.hung,

@@ -3,7 +3,6 @@
 import sqlite3
 from dataclasses import replace
 
-from ..counting.trap import inherit
 from .records import Card, File, Place, Receipt, Source, StoredObservation
 from .rows import put, select
 from .sources import owner_of
@@ -26,6 +25,8 @@ def finish_migration(store: Store) -> None:
 
 
 def _inherit_cards(database: sqlite3.Connection) -> None:
+    from ..counting.trap import inherit  # it loads OpenCV, which a report does without
+
     remembered = """SELECT card.value, marks.value FROM memory AS card JOIN memory AS marks USING (owner)
         WHERE owner GLOB 'trap:*' AND card.key GLOB 'card*' AND marks.key = 'marks' || substr(card.key, 5)"""
     for blobs in database.execute(remembered).fetchall():

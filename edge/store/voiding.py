@@ -22,7 +22,7 @@ def void_salvaged(store: Store, source: str, start: float) -> None:
             amend(database, Effort, effort.id, seconds=0)
         database.execute(f"DELETE FROM receipts WHERE {later[0]}", later[1:])
         database.execute("DELETE FROM catch_keys WHERE photo NOT IN (SELECT id FROM receipts)")
-        set_note(database, key, None)
+        set_note(database, "loss", None, source)
 
-    if store.note(key := f"loss of {source}"):
+    if store.note("loss", None, source):
         store.write(void)

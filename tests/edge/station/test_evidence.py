@@ -38,6 +38,7 @@ from pestwatch.edge.station.recount import recount
 from pestwatch.edge.store.records import Card, Effort, Event, Look, Photo, Source, Statement
 from pestwatch.edge.store.statements import state, undo
 from pestwatch.edge.store.store import Store
+from pestwatch.edge.store.traps import TrapKeeper
 
 
 @pytest.fixture
@@ -290,3 +291,15 @@ def test_in_every_mode_black_frames_are_a_gap(tmp_path, mode):
     run(tmp_path, frames=frames, camera={"count": mode}, own_detector=blind())
     assert [(row["start"][11:13], row["count"]) for row in rows(tmp_path, "hour")] == [("00", 0), ("02", 0)]
     assert sum(effort.seconds for effort in records(tmp_path, Effort)) <= 20
+
+
+def test_a_verdict_replays_nothing_and_a_card_change_beside_it_still_does(store, monkeypatch):
+    replays, update = [], TrapKeeper.update
+    monkeypatch.setattr(TrapKeeper, "update", lambda *given: replays.append(1) or update(*given))
+    first, second = records(store, Event)[:2]
+    say(store, kind="rejected", event=first.id)
+    assert (total(store), replays) == (14, [])
+    with Store(store) as opened:
+        state(opened, Statement(kind="card changed", source="trap", at=JUNE + 1.5 * DAY))
+    say(store, kind="confirmed", event=second.id)
+    assert (total(store), replays) == (8 + 15, [1])
