@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..core.arrays import Image, Size
+from .planes import Planes
 
 TimeOrigin = Literal["exif", "name", "file", "clock"]
 """From inside the file (EXIF, or a video's header), its name, the file system, or this machine's clock."""
@@ -20,6 +21,8 @@ class Picture:
     size: Size
     render: Callable[[Size], Image]
     """BGR bytes of at least the size asked for, or the full size. A damaged file raises PestwatchError."""
+    planes: Planes | None = None
+    """The same pixels, where a video decoder has them ready."""
 
     @classmethod
     def of(cls, image: Image) -> Picture:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 import cv2
 import numpy as np
 
+from ..capture.frame import Picture
 from ..core.arrays import Floats, Image, Size
 from ..core.detections import Detections
 from ..core.errors import PestwatchError
@@ -29,6 +30,8 @@ class Engine(ABC):
     name: str
     lanes = 1
     """How many overlapping calls to `detect` keep the hardware busy. With 0, the caller's thread runs it."""
+    takes_planes = False
+    """Whether a Picture that has planes is best given to `detect` as it is, and not rendered first."""
     building = False
     """Whether a faster engine is being built while this one counts."""
     note: str | None = None
@@ -41,7 +44,7 @@ class Engine(ABC):
 
     @abstractmethod
     def detect(
-        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+        self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
         """Each input's boxes after NMS, in that input's pixels. Any thread may call it.
 
@@ -73,9 +76,9 @@ class HostEngine(Engine):
         """The raw output for one input of BGR bytes, with no batch axis."""
 
     def detect(
-        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+        self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
-        scaled = resize(image, layout.scaled)
+        scaled = resize(rendered(image, layout), layout.scaled)
         outputs = (self._run(cut(scaled, origin, layout.shape), overlapped) for origin in layout.origins)
         return [decode(output, self.model.output_layout, selection, layout.shape) for output in outputs]
 
@@ -88,6 +91,10 @@ class HostEngine(Engine):
                     self._has_run = True
                     return output
         return self.infer(tile, overlapped)
+
+
+def rendered(image: Image | Picture, layout: Layout) -> Image:
+    return image.render(layout.scaled) if isinstance(image, Picture) else image
 
 
 def graph_for_cpu(model: Model) -> str | bytes:

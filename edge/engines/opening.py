@@ -4,6 +4,7 @@ import logging
 import threading
 from typing import cast
 
+from ..capture.frame import Picture
 from ..core.arrays import Image, Size
 from ..core.detections import Detections
 from ..core.errors import PestwatchError
@@ -46,9 +47,10 @@ class FallbackEngine(Engine):
         self._use(first)
 
     def detect(
-        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+        self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
-        self.prepare(layout.shape)
+        if not self.is_ready(layout.shape):
+            self.prepare(layout.shape)
         return self.current.detect(image, layout, selection, overlapped)
 
     def is_ready(self, shape: Size) -> bool:
@@ -72,6 +74,7 @@ class FallbackEngine(Engine):
 
     def _use(self, engine: Engine) -> None:
         self.current, self.name, self.lanes = engine, engine.name, engine.lanes
+        self.takes_planes = engine.takes_planes
 
 
 def _open_and_explain(lineup: Lineup) -> Engine:

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from ..capture.frame import Picture
 from ..core.arrays import Image
 from ..core.detections import Detections
 from ..core.errors import PestwatchError
 from ..core.resizing import resize
 from ..model.decode import Selection
 from ..model.layout import Layout
-from .base import Engine, HostEngine
+from .base import Engine, HostEngine, rendered
 from .deadline import Deadline, HangError
 from .lineup import describe
 
@@ -33,16 +34,17 @@ class StandbyEngine(Engine):
         self._open, self._engine = open_engine, open_engine()
         super().__init__(self._engine.model)
         self.name, self.lanes = self._engine.name, self._engine.lanes
+        self.takes_planes = self._engine.takes_planes
         self._deadline, self._replacing = Deadline(), threading.Lock()
         self._lost = ""
 
     def detect(
-        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+        self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
         if not isinstance(self._engine, HostEngine):
             return self._run(lambda engine: engine.detect(image, layout, selection, overlapped))
         # An input at a time, since all the tiles of a large photo may take a small CPU minutes.
-        scaled = resize(image, layout.scaled)
+        scaled = resize(rendered(image, layout), layout.scaled)
 
         def detect_at(origin: tuple[int, int], engine: Engine) -> list[Detections]:
             return engine.detect(scaled, replace(layout, origins=(origin,)), selection, overlapped)

@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
+from ..capture.frame import Picture
 from ..core.arrays import Image, Size
 from ..core.backoff import Backoff
 from ..core.detections import Detections
@@ -87,7 +88,7 @@ class Supervisor(Engine):
         self._keeper.start()
 
     def detect(
-        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+        self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
         if self._lost:
             raise EngineLostError(self._lost)
@@ -104,6 +105,7 @@ class Supervisor(Engine):
         # If this fails too, the frame is at fault: nothing is reopened, and nothing is built for it.
         found = self._standby.detect(image, layout, selection, overlapped)
         self.name = self._leader.name = self._standby.name
+        self.takes_planes = self._standby.takes_planes
         if self._keeper.is_alive():
             self._note_standby_answer(layout.shape, gpu, failure)
         return found
@@ -131,6 +133,7 @@ class Supervisor(Engine):
 
     def _note_answer(self, gpu: _Turn) -> None:
         self.name = self._leader.name = gpu.engine.name
+        self.takes_planes = gpu.engine.takes_planes
         with self._traffic.changed:
             if not gpu.failure and (self._setback or not gpu.has_answered):
                 _log.info("Counting on %s.", self.name)

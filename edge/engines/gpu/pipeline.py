@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...capture.frame import Picture
 from ...core.arrays import Image, Size
 from ...core.detections import Detections
 from ...core.errors import PestwatchError, first_line
@@ -17,7 +18,7 @@ from ...core.resizing import only_picks_pixels, resize
 from ...model.decode import OutputLayout, Selection, decode
 from ...model.description import Model
 from ...model.layout import PADDING_GREY, Layout, round_up
-from ..base import Engine, network_input
+from ..base import Engine, network_input, rendered
 from ..drift import LIMITS, drawn_card, measure_drift
 from ..opening import open_cpu_engine
 from .binding import Binding
@@ -50,7 +51,7 @@ class GpuEngine(Engine):
     def bind(self, shape: Size, stream: Resource) -> Binding: ...
 
     def detect(
-        self, image: Image, layout: Layout, selection: Selection, overlapped: bool = False
+        self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
         lane = self._idle.get()
         try:
@@ -58,7 +59,7 @@ class GpuEngine(Engine):
                 if lane is None:
                     with self.setup_lock:
                         lane = _Lane(self)
-                return lane.detect(self, image, layout, selection)
+                return lane.detect(self, rendered(image, layout), layout, selection)
         finally:
             self._idle.put(lane)
 
