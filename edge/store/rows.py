@@ -71,7 +71,7 @@ def set_note(database: sqlite3.Connection, key: str, value: Any, source: str = "
     if value is None:
         database.execute("DELETE FROM notes WHERE key = ? AND source = ?", (key, source))
     else:
-        database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (key, json.dumps(value), source))
+        database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (key, source, json.dumps(value)))
 
 
 def _add_revision(database: sqlite3.Connection, table: str, number: object) -> None:

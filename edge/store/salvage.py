@@ -85,7 +85,7 @@ def _make_consistent(database: sqlite3.Connection, broken: set[str]) -> None:
         database.execute("DELETE FROM files")
         # See voiding.py.
         sources = " UNION ".join(f"SELECT source FROM {table}" for table in ("events", "looks", "efforts"))
-        database.execute(f"INSERT OR REPLACE INTO notes SELECT 'loss', 'true', source FROM ({sources})")
+        database.execute(f"INSERT OR REPLACE INTO notes SELECT 'loss', source, 'true' FROM ({sources})")
     if broken:
         (last,) = database.execute("SELECT coalesce(max(revision), 0) FROM revisions").fetchone()
         leap = (last // _REVISION_LEAP + 1) * _REVISION_LEAP

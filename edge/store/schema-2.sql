@@ -85,14 +85,15 @@ CREATE TABLE places (
     place TEXT NOT NULL, mode TEXT NOT NULL, source TEXT NOT NULL, named INTEGER NOT NULL, PRIMARY KEY (place, mode)
 ) WITHOUT ROWID;
 ALTER TABLE files ADD COLUMN opening TEXT NOT NULL DEFAULT '';
--- A note is of one source, or with none, of the store.
+-- A note is of one source, or with none, of the store. Unless a key's columns come first, SQLite 3.40's
+-- quick_check reports damage.
 CREATE TABLE new_notes (
-    key TEXT NOT NULL, value TEXT NOT NULL, source TEXT NOT NULL DEFAULT '', PRIMARY KEY (key, source)
+    key TEXT NOT NULL, source TEXT NOT NULL DEFAULT '', value TEXT NOT NULL, PRIMARY KEY (key, source)
 ) WITHOUT ROWID;
 WITH prefixes (prefix, name) AS (
     VALUES ('regions of ', 'regions'), ('drawn regions of ', 'drawn regions'), ('recount ', 'loss')
 )
-INSERT INTO new_notes SELECT coalesce(name, key), value, coalesce(substr(key, length(prefix) + 1), '')
+INSERT INTO new_notes SELECT coalesce(name, key), coalesce(substr(key, length(prefix) + 1), ''), value
     FROM notes LEFT JOIN prefixes ON key GLOB prefix || '*';
 DROP TABLE notes;
 ALTER TABLE new_notes RENAME TO notes;
