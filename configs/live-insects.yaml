@@ -3,8 +3,8 @@ architecture: scout
 source: arenas
 size: 256
 batch: 16
-epochs: 40
-validate_every: 40
+epochs: 100
+validate_every: 50
 warmup_epochs: 0.5
 optimizer: muon
 learning_rate: 0.005

@@ -40,7 +40,8 @@ _ON_BOARDS: Clutter = (
 _OVER_INSECTS: Clutter = ((clutter.droplets, 0.06), (clutter.glare, 0.06))
 _WHITES = ((235, 235, 235), (200, 215, 220), (215, 205, 195), (180, 185, 185))
 _OTHER_CARDS = (*_WHITES, *_WHITES, (225, 130, 40), (235, 170, 90), (30, 215, 245), (60, 190, 235))
-_BODY_COLOURS = ((15, 15, 18), (30, 32, 38), (20, 35, 60), (25, 60, 105), (45, 90, 130), (70, 75, 80))
+_BLACKS = ((15, 15, 18), (30, 32, 38), (70, 75, 80))
+_BODY_COLOURS = (*_BLACKS, (20, 35, 60), (25, 60, 105), (45, 90, 130), (35, 105, 165))
 
 _SAMPLES_AN_EPOCH = 3200
 _ON_AN_INSECT = 0.92  # of the real pieces; the rest fall anywhere, and teach what lies around a card
@@ -81,18 +82,14 @@ class _Folder:
 class CardSource:
     """Pieces of real cards, and drawn boards, with insects and clutter pasted on, in any colour and light.
 
-    A folder of photos is drawn from by a root of its insects' number, so that a small one is not drowned.
+    A folder of photos is drawn from by the root of its insects' number, so that a small one is not drowned.
     """
 
     drawn_boards = 0.13  # of the samples
     cleaned_boards = 0.16
     light_on_dark = 0.13  # of both kinds of board
-    board_zooms: Sequence[tuple[float, float]] = (
-        (-1.1, -0.3),
-        (-0.8, 0),
-        (-0.2, 0.5),
-        (0.2, 1.3),
-    )  # logarithms
+    board_zooms: Sequence[tuple[float, float]] = ((-1.1, -0.3), (-0.8, 0), (-0.2, 0.5), (0.2, 1.3))
+    """Ranges of logarithms."""
 
     def __init__(self, labelled: Sequence[LabelledPhoto], manifest: Manifest, recipe: Recipe) -> None:
         scaled = ScaledPhotos(labelled, manifest, recipe.cache_gigabytes)
@@ -104,7 +101,7 @@ class CardSource:
             for cutout in cut_out(photo.image, photo.xyxy, photo.class_id.tolist()):
                 (folder.insects if cutout.class_id >= 0 else folder.debris).append(cutout)
         self._folders, self._size = list(folders.values()), recipe.size
-        weights = np.power([1 + len(folder.insects) for folder in self._folders], 0.55)
+        weights = np.sqrt([1 + sum(len(photo.xyxy) for photo in folder.photos) for folder in self._folders])
         self._shares = weights / weights.sum()
         self._cleaned = [one for folder in self._folders if folder.has_dark_insects for one in folder.cleaned]
         self._dark_insects = [one for folder in self._folders for one in folder.insects if one.is_dark]
@@ -161,11 +158,12 @@ class CardSource:
             scene.canvas = _on_another_card(scene.canvas, rng)
         scene.add_clutter(_ON_BOARDS, rng)
         lamp = rng.normal(0, 0.3, 2) if rng.random() < 0.25 else None
-        species = _any(_BODY_COLOURS, rng)
+        species, painted = _any(_BODY_COLOURS, rng), rng.choice((0.2, 0.8, 1))
         count = min(rng.choice((1, 5, 10, 18)) * (self._size / 256) ** 2 / zoom**1.5, 24)
         for _ in range(rng.poisson(max(count - len(scene.boxes), 0) / (2 if cleaned else 1))):
             body = np.array(species if rng.random() < 0.7 else _any(_BODY_COLOURS, rng), np.float32)
-            self._add(scene, _any(self._dark_insects, rng), zoom, rng, lamp, body * rng.uniform(0.6, 1.2))
+            paint = body * rng.uniform(0.6, 1.2) if rng.random() < painted else None
+            self._add(scene, _any(self._dark_insects, rng), zoom, rng, lamp, paint)
         if 0.6 < zoom < 1.6 and rng.random() < 0.55:  # as the detector enlarges a board of tiny insects
             scene.canvas = _enlarged_from_less(scene.canvas, rng.uniform(1.5, 3) * zoom)
         if rng.random() < self.light_on_dark:
@@ -234,7 +232,7 @@ class CardSource:
 class ArenaSource(CardSource):
     """For video of live insects: more plain backgrounds, more of them dark, and larger insects."""
 
-    drawn_boards, cleaned_boards, light_on_dark = 0.27, 0.2, 0.4
+    drawn_boards, cleaned_boards, light_on_dark = 0.2, 0.17, 0.45
     board_zooms = ((-0.8, 0), (-0.2, 0.5), (0.2, 1.3), (0.5, 1.4))
 
 

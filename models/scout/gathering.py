@@ -35,7 +35,7 @@ SETS = (
     PublicSet("trap-cards", 1.0),
     PublicSet("greenhouse-cards", 0.8, boxes_every_species=False),
     PublicSet("live-insects", 0.85),
-    PublicSet("olive-flies", 0.7, boxes_every_species=False, every=6),
+    PublicSet("olive-flies", 0.7, boxes_every_species=False, every=3),
 )
 
 
