@@ -1,7 +1,10 @@
 """The interface that every engine sits behind."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -17,6 +20,8 @@ from ..model.description import Model
 from ..model.layout import Layout, cut
 
 FIRST_RUN = threading.Lock()
+_FLOOR_SHARE = 0.99  # of the lowest threshold, since a score may yet be rounded up to half precision
+_SHARED_SECONDS = 5.0
 
 
 class BuildCancelledError(PestwatchError):
@@ -70,27 +75,47 @@ class HostEngine(Engine):
     def __init__(self, model: Model, threads: int | None = None) -> None:
         super().__init__(model)
         self.threads = min(threads or usable_cores(), usable_cores())
+        self._callers: list[None] = []  # a list's ends need no lock
+        self._shared_until = 0.0
 
     @abstractmethod
     def infer(self, tile: Image, overlapped: bool) -> Floats:
         """The raw output for one input of BGR bytes, with no batch axis."""
 
+    def infer_above(self, floor: float, tile: Image, overlapped: bool) -> Floats:
+        """The same, but a cell whose scores are all under the floor may get an empty box."""
+        return self.infer(tile, overlapped)
+
     def detect(
         self, image: Image | Picture, layout: Layout, selection: Selection, overlapped: bool = False
     ) -> list[Detections]:
         scaled = resize(rendered(image, layout), layout.scaled)
-        outputs = (self._run(cut(scaled, origin, layout.shape), overlapped) for origin in layout.origins)
-        return [decode(output, self.model.output_layout, selection, layout.shape) for output in outputs]
+        floor = _FLOOR_SHARE * min(selection.thresholds)
+        with self._counting_callers() as is_shared:
+            tiles = (cut(scaled, origin, layout.shape) for origin in layout.origins)
+            outputs = (self._run(floor, tile, overlapped or is_shared) for tile in tiles)
+            return [decode(output, self.model.output_layout, selection, layout.shape) for output in outputs]
 
-    def _run(self, tile: Image, overlapped: bool) -> Floats:
+    @contextmanager
+    def _counting_callers(self) -> Iterator[bool]:
+        """Whether threads, such as several cameras', have lately called at once, and so need a lane each."""
+        self._callers.append(None)
+        try:
+            if len(self._callers) > 1:
+                self._shared_until = time.monotonic() + _SHARED_SECONDS
+            yield time.monotonic() < self._shared_until
+        finally:
+            self._callers.pop()
+
+    def _run(self, floor: float, tile: Image, overlapped: bool) -> Floats:
         # A library's bindings set themselves up at first use, and OpenVINO's deadlock if two threads do that.
         if not self._has_run:
             with FIRST_RUN:
                 if not self._has_run:
-                    output = self.infer(tile, overlapped)
+                    output = self.infer_above(floor, tile, overlapped)
                     self._has_run = True
                     return output
-        return self.infer(tile, overlapped)
+        return self.infer_above(floor, tile, overlapped)
 
 
 def rendered(image: Image | Picture, layout: Layout) -> Image:

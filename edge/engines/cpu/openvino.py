@@ -5,11 +5,14 @@ import threading
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ...core.arrays import Floats, Image, Size
 from ...core.errors import PestwatchError
 from ...model.description import Model
 from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu, has_many_shapes
 from ..telemetry import import_openvino
+from .sparse_towers import make_towers_sparse
 
 _FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network
 _CORE_LOCK = threading.Lock()
@@ -47,13 +50,17 @@ class OpenVinoEngine(HostEngine):
             raise self._refusal(error) from None
 
     def infer(self, tile: Image, overlapped: bool) -> Floats:
+        return self.infer_above(-1, tile, overlapped)
+
+    def infer_above(self, floor: float, tile: Image, overlapped: bool) -> Floats:
         idle = self._idle_requests((tile.shape[1], tile.shape[0]), overlapped)
-        request = idle.get()
+        request, has_floor = idle.get()
         try:
-            output: Floats = request.infer(as_batch(tile, self.model), share_inputs=True)[0][0]
+            inputs = [as_batch(tile, self.model), np.array([floor], np.float32)][: 1 + has_floor]
+            output: Floats = request.infer(inputs, share_inputs=True)[0][0]
             return output
         finally:
-            idle.put(request)
+            idle.put((request, has_floor))
 
     def _idle_requests(self, shape: Size, overlapped: bool) -> "queue.SimpleQueue[Any]":
         with self._lock:
@@ -64,7 +71,7 @@ class OpenVinoEngine(HostEngine):
                 compiled = self._compile(key[0], lanes)
                 self._requests[key] = queue.SimpleQueue()
                 for _ in range(lanes):
-                    self._requests[key].put(compiled.create_infer_request())
+                    self._requests[key].put((compiled.create_infer_request(), len(compiled.inputs) > 1))
             return self._requests[key]
 
     def _compile(self, shape: Size | None, lanes: int) -> Any:
@@ -89,6 +96,8 @@ class OpenVinoEngine(HostEngine):
                 steps.input().preprocess().convert_layout(ov.Layout("NCHW")).reverse_channels()
                 steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
                 network = steps.build()
+            if shape:
+                make_towers_sparse(network)
             return self._core.compile_model(network, "CPU", settings)
         except RuntimeError as error:
             raise self._refusal(error) from None

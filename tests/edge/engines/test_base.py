@@ -46,3 +46,21 @@ def test_a_thread_limit_reaches_the_library(dots_onnx, name, monkeypatch):
 def test_the_list_of_engines_loads_no_library():
     code = "import sys; from pestwatch.edge.engines import ENGINE_NAMES; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_threads_that_call_at_once_get_a_lane_each_and_a_lone_one_gets_every_core(dots_onnx):
+    asked, together = [], threading.Barrier(2, timeout=60)
+
+    class Watched(HostEngine):
+        def infer(self, tile, overlapped):
+            asked.append(overlapped)
+            if len(asked) > 2:
+                together.wait()
+            return np.zeros((5, 1), np.float32)
+
+    model, image = load_model(dots_onnx), np.full((64, 64, 3), 150, np.uint8)
+    detector = Detector(model, Watched(model))
+    detector(image), detector(image)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(detector, [image] * 4))
+    assert asked[:2] == [False, False] and asked[-2:] == [True, True]
