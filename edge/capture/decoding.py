@@ -16,6 +16,7 @@ from ..core.errors import PestwatchError
 from ..core.resizing import resize
 from .frame import Picture
 from .pixels import check_pixel_limit, upright
+from .planes import planes_of
 from .wholeness import is_whole_jpeg
 
 _ORIENTATION_OF_DEGREES = {0: 1, 90: 8, 180: 3, 270: 6}
@@ -80,7 +81,9 @@ def picture_of(decoded: Any, stream: Any = None) -> Picture:
     aspect = aspect if 1 / _WIDEST_PIXEL <= aspect <= _WIDEST_PIXEL else 1
     size = round(decoded.width * max(aspect, 1)), round(decoded.height / min(aspect, 1))
     orientation = _ORIENTATION_OF_DEGREES.get(decoded.rotation % 360, 1)
-    return Picture(size[::-1] if orientation > 4 else size, partial(_render, decoded, size, orientation))
+    planes = planes_of(decoded) if (aspect, orientation) == (1, 1) else None
+    render = partial(_render, decoded, size, orientation)
+    return Picture(size[::-1] if orientation > 4 else size, render, planes)
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
@@ -109,7 +112,7 @@ def _check_jpeg(content: bytes) -> None:
 
 def _render(decoded: Any, size: Size, orientation: int, at_least: Size) -> Image:
     width, height = (side + side % 2 for side in (at_least[::-1] if orientation > 4 else at_least))
-    if width < size[0] and height < size[1] and decoded.format.name in ("yuv420p", "yuvj420p"):
+    if width < size[0] and height < size[1] and decoded.format.name in ("yuv420p", "yuvj420p", "nv12"):
         decoded, size = _shrunk(decoded, width, height), (width, height)
     # A converter keeps its tables between frames of one size, and is not safe to share between threads.
     if not hasattr(_this_thread, "converter"):
@@ -121,11 +124,13 @@ def _render(decoded: Any, size: Size, orientation: int, at_least: Size) -> Image
 def _shrunk(decoded: Any, width: int, height: int) -> Any:
     """Resized plane by plane, before colour conversion: a quarter of the time of FFmpeg's own scaler."""
 
-    def pixels(plane: Any) -> Image:
-        return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
+    def pixels(plane: Any, channels: int) -> Image:
+        rows = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)
+        return rows[: plane.height, : channels * plane.width].reshape(plane.height, -1, channels)
 
     small = av.VideoFrame(width, height, decoded.format.name)
     small.colorspace, small.color_range = decoded.colorspace, decoded.color_range
     for source, target in zip(decoded.planes, small.planes, strict=True):
-        resize(pixels(source), (target.width, target.height), pixels(target))
+        channels = 2 if decoded.format.name == "nv12" and source.width < decoded.width else 1
+        resize(pixels(source, channels), (target.width, target.height), pixels(target, channels))
     return small

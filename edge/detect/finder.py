@@ -11,6 +11,7 @@ from ..capture.frame import Frame
 from ..core.arrays import Floats, Image, Size
 from ..core.boxes import area, centres
 from ..core.detections import Detections
+from ..core.resizing import scaled_size
 from ..engines import Engine
 from ..model.bundled import BUNDLED_VIDEO_MODEL
 from ..model.decode import Selection
@@ -67,6 +68,17 @@ class Finder:
         if self.shows_nothing(image):
             return Detections.empty()
         return join_tiles(self.engine.detect(image, layout, selection or self.selection, overlapped), layout)
+
+    def boxes_from_planes(
+        self, frame: Frame, layout: Layout, side: int, overlapped: bool
+    ) -> tuple[Image, Detections] | None:
+        """With a copy of that long side for the host. None if so small a copy leaves its quality in doubt."""
+        small = frame.picture.render(scaled_size(frame.size, min(side / max(frame.size), 1)))
+        if picture_problem(small, False, self._dimmest_median):
+            return None
+        return small, join_tiles(
+            self.engine.detect(frame.picture, layout, self.selection, overlapped), layout
+        )
 
     def insects(self, boxes: Detections, image: Image, layout: Layout, size: Size) -> Detections:
         """What every count starts from: in pixels of `size`, one box an insect, and none in the dark."""

@@ -104,9 +104,13 @@ class Framing:
         width, height = (round_up(min(self.tile, side), manifest.stride) for side in scaled)
         return tiles(scaled, (width, height), manifest.stride)
 
+    def resizes_at_once(self, frame: Frame, layout: Layout) -> bool:
+        """Whether a video's frame goes to its scaled size in one step."""
+        return not frame.is_photo and (self.tile == "off" or 2 * layout.scaled[0] >= frame.size[0])
+
     def pixels(self, frame: Frame, layout: Layout) -> Image:
         """The image that an engine resizes and cuts."""
-        if not frame.is_photo and (self.tile == "off" or 2 * layout.scaled[0] >= frame.size[0]):
+        if self.resizes_at_once(frame, layout):
             return _render(frame, layout.scaled)
         if self.tile == "off":
             # From full size, as the photos that such a model was trained on, and as Ultralytics does.

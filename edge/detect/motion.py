@@ -17,7 +17,7 @@ from ..core.detections import Detections
 from ..core.resizing import scaled_size
 from .card import is_sticky_coloured
 
-_WORKING_SIDE = 640
+WORKING_SIDE = 640
 _CHANGED_LEVELS = 20  # of 255, beyond what a pixel's shake would explain
 _CHANGED_SHARE = 0.03  # of a box
 _UPHEAVAL_SHARE = 0.15  # of the picture: the camera or the light has changed, and no insect did it
@@ -42,7 +42,7 @@ class Movers:
     """Give it each frame of one video, in order. Its own boxes are in the pixels of a small grey copy."""
 
     def __init__(self, frame: Size) -> None:
-        self._scale = min(_WORKING_SIDE / max(frame), 1)
+        self._scale = min(WORKING_SIDE / max(frame), 1)
         self._size = scaled_size(frame, self._scale)
         self._background: _Background | None = None
         self._calm_at = 0.0

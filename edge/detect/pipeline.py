@@ -17,7 +17,7 @@ from ..core.resizing import resize
 from ..model.layout import Layout
 from .finder import Finder
 from .framing import PictureError
-from .motion import Movers
+from .motion import WORKING_SIDE, Movers
 from .scaling import SteadyScale
 from .seams import join_tiles
 from .still import ChangeFinder, patch
@@ -25,6 +25,7 @@ from .still import ChangeFinder, patch
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_SCALES = 1.0
+_GLANCE_SIDE = 64  # enough to tell that a picture is neither dark nor overexposed
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,14 @@ class Pipeline:
             video = self._video = self._new_video(finder, frame)
         scales, step = finder.framing.video_scales(frame.size), video.step
         layout = finder.framing.layout(frame.size, scales.at(step))
-        if video.changes:
+        if (
+            finder.engine.takes_planes
+            and frame.picture.planes
+            and finder.framing.resizes_at_once(frame, layout)
+        ):
+            # Also with `skip_still`: looking for changes would cost the host more than it spares a GPU.
+            found = self._soon(self._from_planes, finder, frame, layout)
+        elif video.changes:
             found = self._start_changes(finder, video, video.changes, frame, layout)
         else:
             found = self._soon(self._whole, finder, frame, layout)
@@ -156,6 +164,11 @@ class Pipeline:
     def _whole(self, finder: Finder, frame: Frame, layout: Layout) -> tuple[Image, Detections]:
         image = finder.framing.pixels(frame, layout)
         return image, finder.boxes(image, layout, self._overlapped)
+
+    def _from_planes(self, finder: Finder, frame: Frame, layout: Layout) -> tuple[Image, Detections]:
+        side = WORKING_SIDE if self.moving_only else _GLANCE_SIDE
+        found = finder.boxes_from_planes(frame, layout, side, self._overlapped)
+        return found or self._whole(finder, frame, layout)
 
     def _start_changes(
         self, finder: Finder, video: _Video, changes: ChangeFinder, frame: Frame, layout: Layout
