@@ -1,5 +1,6 @@
 """Video files, through PyAV."""
 
+import math
 from collections.abc import Generator
 from datetime import tzinfo
 from pathlib import Path
@@ -12,6 +13,9 @@ from ..core.machine import usable_cores
 from .decoding import Damage, decoded_frames, picture_of, video_stream
 from .frame import Frame, Gap
 from .times import DateOrders, Taken, file_time
+
+_PIXELS_A_BIT = 15  # which take as long to decode
+_CHEAP_PIXELS = 4.5e6  # 1080p at 5 Mbit/s
 
 
 def video_frames(path: Path, zone: tzinfo | None, orders: DateOrders) -> Generator[Frame | Gap, None, None]:
@@ -31,7 +35,7 @@ def video_frames(path: Path, zone: tzinfo | None, orders: DateOrders) -> Generat
 def timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame | Gap, None, None]:
     """Every frame at its true time, and a Gap for each damaged stretch. One that breaks off then raises."""
     stream = video_stream(container, name)
-    stream.thread_type, stream.thread_count = "AUTO", min(usable_cores(), 8)
+    stream.thread_type, stream.thread_count = "AUTO", _decoding_threads(stream)
     interval = 1 / float(stream.guessed_rate or 25)
     promised = _promised_seconds(stream)
     first_time, position, index, skipped, read = None, -interval, -1, 0, 0
@@ -69,6 +73,13 @@ def timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame | G
         raise PestwatchError(f"{name} breaks off after {read} frames; copy it again")
     if skipped:
         yield _skipped(name, skipped, f"after {position:.2f} s")
+
+
+def _decoding_threads(stream: Any) -> int:
+    """Threads make a frame a third dearer, so two cores are better spent on a cheap video's network."""
+    bits_a_frame = (stream.bit_rate or stream.container.bit_rate or math.inf) / (stream.guessed_rate or 25)
+    is_cheap = stream.width * stream.height + _PIXELS_A_BIT * bits_a_frame < _CHEAP_PIXELS
+    return 1 if is_cheap and usable_cores() <= 2 else min(usable_cores(), 8)
 
 
 def _skipped(name: str, count: int, where: str) -> Gap:

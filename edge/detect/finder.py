@@ -85,9 +85,9 @@ class Finder:
         limits = np.array(size * 2, np.float32)
         xyxy = boxes.xyxy * (limits / np.array(layout.scaled * 2, np.float32))
         xyxy = np.minimum(np.maximum(xyxy, 0), limits)
-        problem = picture_problem(image, len(boxes) > 0, self._dimmest_median)
+        problem = "" if len(boxes) else picture_problem(image, False, self._dimmest_median)  # else it passed
         found = Detections(xyxy, boxes.score, boxes.class_id, boxes.truncated, self.classes, problem)
-        found = found[:0] if problem else found[area(xyxy) > 0]  # a box in the padding is no insect
+        found = found[area(xyxy) > 0]  # a box in the padding is no insect
         return found if self.selection.every_class else one_box_an_insect(found)
 
     def insects_in_video(self, boxes: Detections, image: Image, layout: Layout, size: Size) -> Detections:

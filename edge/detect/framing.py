@@ -115,8 +115,9 @@ class Framing:
         if self.tile == "off":
             # From full size, as the photos that such a model was trained on, and as Ultralytics does.
             return _render(frame, frame.size)
-        width, height = layout.scaled
-        return _halved(_render(frame, (2 * width, 2 * height)), (width + 1, height + 1))
+        # A photo's decoder shrinks by averaging, and a video's by bilinear sampling.
+        width, height = (side * (1 if frame.is_photo else 2) for side in layout.scaled)
+        return _halved(_render(frame, (width, height)), layout.scaled)
 
 
 class Pixels:

@@ -22,6 +22,7 @@ _CHANGED_LEVELS = 20  # of 255, beyond what a pixel's shake would explain
 _CHANGED_SHARE = 0.03  # of a box
 _UPHEAVAL_SHARE = 0.15  # of the picture: the camera or the light has changed, and no insect did it
 _RESTLESS_SECONDS = 1.0  # of upheaval on end; motion then tells nothing, and the model's boxes stand
+_SECONDS_BETWEEN_LOOKS = 0.4  # for calm, while the picture is restless
 _BACKGROUND_SECONDS = 2.0
 _SAME_MARK_IOU = 0.6
 
@@ -45,14 +46,19 @@ class Movers:
         self._scale = min(WORKING_SIDE / max(frame), 1)
         self._size = scaled_size(frame, self._scale)
         self._background: _Background | None = None
-        self._calm_at = 0.0
+        self._calm_at, self._looked_at = 0.0, -math.inf
         self._marks = self._resting = self._followed = _NO_BOXES
         self._starts: Floats = np.zeros((0, 2), np.float32)
         """Where each followed thing was first seen; infinite once it is known to be alive."""
 
     def among(self, found: Detections, image: Image, time: float) -> Detections:
         """Those of the model's boxes that are alive, and the movers that it missed."""
+        if 0 <= time - self._looked_at < _SECONDS_BETWEEN_LOOKS:
+            return found
         grey = cv2.blur(cv2.cvtColor(cv2.resize(image, self._size), cv2.COLOR_BGR2GRAY), (3, 3))
+        if self._looked_at > -math.inf:  # the next frame is compared with this one
+            self._background, self._looked_at = _Background(grey, time), -math.inf
+            return found
         boxes = found.xyxy * np.float32(self._scale)
         if self._background is None:
             self._background, self._calm_at = _Background(grey, time), time
@@ -73,6 +79,7 @@ class Movers:
         if not 0 <= time - background.time < _BACKGROUND_SECONDS:
             background.refresh(grey, time, self._followed)
         if not is_calm and time - self._calm_at > _RESTLESS_SECONDS:
+            self._looked_at = time
             return found
         if not len(travellers):
             return found[alive]

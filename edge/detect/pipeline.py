@@ -24,7 +24,8 @@ from .still import ChangeFinder, patch
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_SCALES = 1.0
+_SECONDS_BETWEEN_SCALES, _SECONDS_AFTER_A_VAIN_TRY = 1.0, 10.0
+_WORTH_ENLARGING = 1.1  # times as many boxes
 _GLANCE_SIDE = 64  # enough to tell that a picture is neither dark nor overexposed
 
 
@@ -43,9 +44,10 @@ class _Video:
     size: Size
     changes: ChangeFinder | None
     movers: Movers | None
-    step: int
-    scaled_at: float
     known: Detections
+    step: int = 0
+    step_holds: tuple[float, float] = (0, 0)
+    """From and until when."""
 
 
 @dataclass
@@ -129,37 +131,49 @@ class Pipeline:
         ):
             # Also with `skip_still`: looking for changes would cost the host more than it spares a GPU.
             found = self._soon(self._from_planes, finder, frame, layout)
-        elif video.changes:
+        elif video.changes and not video.changes.passes_over():
             found = self._start_changes(finder, video, video.changes, frame, layout)
         else:
             found = self._soon(self._whole, finder, frame, layout)
 
         def finish() -> Result:
             image, boxes = found()
-            insects = finder.insects_in_video(boxes, image, layout, frame.size)
+            seen = insects = finder.insects_in_video(boxes, image, layout, frame.size)
             if video.movers and not insects.problem:
                 insects = video.movers.among(insects, image, frame.time)
-            is_due = not 0 <= frame.time - video.scaled_at < _SECONDS_BETWEEN_SCALES
+            is_due = not video.step_holds[0] <= frame.time < video.step_holds[1]
             if finder.framing.adapts and is_due and step == video.step:
-                better = finder.better_step(scales, step, insects, is_held=True)
-                video.step, video.scaled_at = step if better is None else better, frame.time
+                self._rescale(finder, video, frame, insects, len(seen))
             return self.then(Result(frame, insects))
 
         return finish
 
     def _new_video(self, finder: Finder, frame: Frame) -> _Video:
-        model, step = finder.model, 0
-        if finder.framing.adapts and not self.moving_only:  # or else its dust would choose the scale
-            scales = finder.framing.video_scales(frame.size)
-            layout = finder.framing.layout(frame.size, scales.usual)
-            image, boxes = self._whole(finder, frame, layout)
-            step = (
-                finder.better_step(scales, 0, finder.insects_in_video(boxes, image, layout, frame.size), True)
-                or 0
-            )
+        model = finder.model
         changes = ChangeFinder(model.manifest, model.fixed_shape is None) if self.skip_still else None
         movers = Movers(frame.size) if self.moving_only else None
-        return _Video(frame.source, frame.size, changes, movers, step, frame.time, Detections.empty())
+        video = _Video(frame.source, frame.size, changes, movers, Detections.empty())
+        video.step_holds = frame.time, frame.time + _SECONDS_BETWEEN_SCALES
+        if finder.framing.adapts and not self.moving_only:  # or else its dust would choose the scale
+            insects = self._insects_at(finder, frame, 0)
+            self._rescale(finder, video, frame, insects, len(insects))
+        return video
+
+    def _rescale(self, finder: Finder, video: _Video, frame: Frame, insects: Detections, boxes: int) -> None:
+        """Small insects are not enlarged if the network finds them as they are."""
+        step, seconds = video.step, _SECONDS_BETWEEN_SCALES
+        better = finder.better_step(finder.framing.video_scales(frame.size), step, insects, is_held=True)
+        if better is not None:
+            if better <= step or len(self._insects_at(finder, frame, better)) > _WORTH_ENLARGING * boxes:
+                video.step = better
+            else:
+                seconds = _SECONDS_AFTER_A_VAIN_TRY
+        video.step_holds = frame.time, frame.time + seconds
+
+    def _insects_at(self, finder: Finder, frame: Frame, step: int) -> Detections:
+        layout = finder.framing.layout(frame.size, finder.framing.video_scales(frame.size).at(step))
+        image, boxes = self._whole(finder, frame, layout)
+        return finder.insects_in_video(boxes, image, layout, frame.size)
 
     def _whole(self, finder: Finder, frame: Frame, layout: Layout) -> tuple[Image, Detections]:
         image = finder.framing.pixels(frame, layout)

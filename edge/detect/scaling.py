@@ -23,6 +23,7 @@ _SMALLEST_SEEN = 0.55  # of the learnt side; shrinking stops before the smallest
 # Steps by which the insects must be off, to enlarge and to shrink. Too large an insect is still found.
 _FRESH = (1.3, 1.9)
 _HELD = (1.8, 2.5)
+_HELD_BY_VIDEO = (1.8, 1.3)  # every frame pays for its pixels
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Scales:
 
     usual: float
     steps: range
+    held_margins: tuple[float, float] = _HELD
 
     @classmethod
     def of_photo(cls, size: Size, card_share: float | None, long_side: int) -> "Scales":
@@ -52,7 +54,8 @@ class Scales:
     @classmethod
     def of_video(cls, size: Size, long_side: int) -> "Scales":
         """A narrower choice, since every frame pays for it."""
-        return cls(min(long_side / max(size), 1), range(_FEWEST_VIDEO_STEPS, _MOST_VIDEO_STEPS + 1))
+        steps = range(_FEWEST_VIDEO_STEPS, _MOST_VIDEO_STEPS + 1)
+        return cls(min(long_side / max(size), 1), steps, _HELD_BY_VIDEO)
 
     def at(self, step: int) -> float:
         return self.usual * float(2 ** (self.nearest(step) / _STEPS_A_DOUBLING))
@@ -67,7 +70,7 @@ class Scales:
         smallest, median = np.quantile(sides, (0.05, 0.5)).tolist()
         change = max(_steps(learnt_side / median), min(_steps(_SMALLEST_SEEN * learnt_side / smallest), 0))
         change *= len(sides) / (len(sides) + _DOUBT)
-        to_enlarge, to_shrink = _HELD if is_held else _FRESH
+        to_enlarge, to_shrink = self.held_margins if is_held else _FRESH
         return step if -to_shrink < change < to_enlarge else self.nearest(self.nearest(step) + round(change))
 
 

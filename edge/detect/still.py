@@ -16,6 +16,7 @@ REFRESH_SECONDS = 10.0
 """The whole frame is inferred at least this often."""
 
 _CHANGED_LEVELS = 12  # of 255, in any colour, after a 3 x 3 mean that takes out sensor noise
+_RESTLESS_FRAMES = 12  # after so many whole frames in a row, only two in so many are compared
 _CELL = 8
 _REGION_SIDE = 256  # one shape for all regions, since each new shape costs a compilation
 _REACH = 8  # a change this near a box may change the box
@@ -37,8 +38,22 @@ class ChangeFinder:
         self._context = manifest.context if allows_regions else None
         self._inferred: Image | None = None
         self._refreshed_at = 0.0
+        self._whole_frames = 0
+        """In a row."""
+
+    def passes_over(self) -> bool:
+        """True if so much keeps changing that the next frame is to be inferred whole, with no comparing."""
+        if self._whole_frames < _RESTLESS_FRAMES or self._whole_frames % _RESTLESS_FRAMES < 2:
+            return False
+        self._inferred, self._whole_frames = None, self._whole_frames + 1
+        return True
 
     def find(self, scaled_image: Image, layout: Layout, time: float) -> Change:
+        change = self._compare(scaled_image, layout, time)
+        self._whole_frames = self._whole_frames + 1 if change.layout is layout else 0
+        return change
+
+    def _compare(self, scaled_image: Image, layout: Layout, time: float) -> Change:
         smooth = cv2.blur(scaled_image, (3, 3))
         inferred = self._inferred
         if inferred is not None and inferred.shape == smooth.shape and self._is_fresh(time):

@@ -64,9 +64,25 @@ def test_a_trap_follows_a_real_change_whatever_overlaps():
 
 @pytest.mark.parametrize("skip_still", [False, True])
 def test_a_video_holds_one_scale_until_its_insects_prove_it_wrong(skip_still):
-    detector, lengths = blob_detector(), [24, 29] * 5 + [12] * 14
-    images = [board((640, 480), [side] * 16) for side in lengths]
-    frames = [Frame("v", n, n / 4, Picture.of(image), position=n / 4) for n, image in enumerate(images)]
-    results = list(detector.stream(frames, skip_still))
-    assert [sides(r.detections.xyxy).mean() for r in results] == pytest.approx(lengths, abs=1)
+    detector, boards = blob_detector(), [[24] * 16, [29] * 16] * 5 + [[12] * 10 + [7] * 6] * 14
+    results = list(detector.stream(video(boards), skip_still))
+    assert [len(r.detections) for r in results[:10] + results[-4:]] == [16] * 14
+    assert sorted(sides(results[-1].detections.xyxy)[:, 0]) == pytest.approx(sorted(boards[-1]), abs=1)
     assert list(dict.fromkeys(scales(detector, 640))) == [1, 1.59]
+
+
+def test_a_video_is_not_enlarged_for_insects_that_are_found_already():
+    detector = blob_detector()
+    assert {len(r.detections) for r in detector.stream(video([[12] * 16] * 30))} == {16}
+    assert sorted(scales(detector, 640))[-2:] == [1, 1.59]
+
+
+def test_a_video_of_large_insects_is_shrunk():
+    detector = blob_detector()
+    assert {len(r.detections) for r in detector.stream(video([[42] * 16] * 8))} == {16}
+    assert scales(detector, 640) == [1] + [0.63] * 8
+
+
+def video(boards):
+    pictures = (Picture.of(board((640, 480), lengths)) for lengths in boards)
+    return [Frame("v", n, n / 4, picture, position=n / 4) for n, picture in enumerate(pictures)]

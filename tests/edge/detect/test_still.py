@@ -51,6 +51,16 @@ def test_arrivals_walks_and_departures_match_every_frame(detector, seed):
     assert ((256, 256, 3) in shapes) == (detector.model.manifest.context is not None)
 
 
+def test_skipping_resumes_after_a_long_pan(detector):
+    pan = [
+        card([(x + 9 * n % 200, y) for x in range(20, 400, 60) for y in (40, 240, 440)]) for n in range(40)
+    ]
+    images = pan + [card(STUCK)] * 30
+    skipping = corners(detector, images)
+    assert len(detector.inferred) <= len(pan) + 13
+    assert skipping == corners(detector, images, False)
+
+
 def test_a_change_too_slow_to_show_between_frames_is_found(detector):
     images = [card([]) for _ in range(85)]
     for number, image in enumerate(images):
