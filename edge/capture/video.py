@@ -1,6 +1,5 @@
 """Video files, through PyAV."""
 
-import math
 from collections.abc import Generator
 from datetime import tzinfo
 from pathlib import Path
@@ -14,8 +13,7 @@ from .decoding import Damage, decoded_frames, picture_of, video_stream
 from .frame import Frame, Gap
 from .times import DateOrders, Taken, file_time
 
-_PIXELS_A_BIT = 15  # which take as long to decode
-_CHEAP_PIXELS = 4.5e6  # 1080p at 5 Mbit/s
+_PIXELS_FOR_THREADS = 500_000  # a smaller frame is decoded sooner than it is handed over
 
 
 def video_frames(path: Path, zone: tzinfo | None, orders: DateOrders) -> Generator[Frame | Gap, None, None]:
@@ -35,7 +33,8 @@ def video_frames(path: Path, zone: tzinfo | None, orders: DateOrders) -> Generat
 def timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame | Gap, None, None]:
     """Every frame at its true time, and a Gap for each damaged stretch. One that breaks off then raises."""
     stream = video_stream(container, name)
-    stream.thread_type, stream.thread_count = "AUTO", _decoding_threads(stream)
+    threads = min(usable_cores(), 8) if stream.width * stream.height > _PIXELS_FOR_THREADS else 1
+    stream.thread_type, stream.thread_count = "AUTO", threads
     interval = 1 / float(stream.guessed_rate or 25)
     promised = _promised_seconds(stream)
     first_time, position, index, skipped, read = None, -interval, -1, 0, 0
@@ -73,13 +72,6 @@ def timed_frames(container: Any, name: str, start: Taken) -> Generator[Frame | G
         raise PestwatchError(f"{name} breaks off after {read} frames; copy it again")
     if skipped:
         yield _skipped(name, skipped, f"after {position:.2f} s")
-
-
-def _decoding_threads(stream: Any) -> int:
-    """Threads make a frame a third dearer, so two cores are better spent on a cheap video's network."""
-    bits_a_frame = (stream.bit_rate or stream.container.bit_rate or math.inf) / (stream.guessed_rate or 25)
-    is_cheap = stream.width * stream.height + _PIXELS_A_BIT * bits_a_frame < _CHEAP_PIXELS
-    return 1 if is_cheap and usable_cores() <= 2 else min(usable_cores(), 8)
 
 
 def _skipped(name: str, count: int, where: str) -> Gap:
