@@ -1,20 +1,29 @@
 """OpenVINO on the CPU."""
 
+import hashlib
+import io
+import os
 import queue
 import threading
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Floats, Image, Size
 from ...core.errors import PestwatchError
+from ...core.files import cache_folder
 from ...model.description import Model
 from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu, has_many_shapes
+from ..gpu.plans import CacheEntry
 from ..telemetry import import_openvino
 from .sparse_towers import make_towers_sparse
 
 _FIXED_SHAPES = 3  # each costs a compilation and memory; later shapes share one slower, flexible network
+_LARGEST_CACHED = 20e6  # bytes; several shapes of a larger model would fill a small disk
+_WEIGHTS_ELSEWHERE = b"\n\x08location"  # ONNX's key for a second file, which the stamp would not cover
 _CORE_LOCK = threading.Lock()
 
 
@@ -33,6 +42,17 @@ def _new_core() -> Any:
     return import_openvino().Core()
 
 
+def _platform() -> str:
+    """All but the model that a compiled network depends on, this folder's code included."""
+    processor = [
+        shared_core().get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+    ]
+    code = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+    return str(
+        (processor, os.getenv("ONEDNN_MAX_CPU_ISA"), import_openvino().get_version(), code.hexdigest())
+    )
+
+
 class OpenVinoEngine(HostEngine):
     name = "openvino"
 
@@ -48,6 +68,9 @@ class OpenVinoEngine(HostEngine):
             self._network = self._core.read_model(graph_for_cpu(model))
         except RuntimeError as error:
             raise self._refusal(error) from None
+        content = model.path.read_bytes()
+        self._is_cached = len(content) < _LARGEST_CACHED and _WEIGHTS_ELSEWHERE not in content
+        self._stamp = {"model": model.sha256, "platform": _platform()}
 
     def infer(self, tile: Image, overlapped: bool) -> Floats:
         return self.infer_above(-1, tile, overlapped)
@@ -75,9 +98,6 @@ class OpenVinoEngine(HostEngine):
             return self._requests[key]
 
     def _compile(self, shape: Size | None, lanes: int) -> Any:
-        ov, network = self._openvino, self._network.clone()
-        width, height = shape or (-1, -1)
-        batch = self.model.fixed_batch or 1
         settings = {
             # Left alone, newer CPUs compute in bfloat16, which moves boxes by whole pixels.
             "INFERENCE_PRECISION_HINT": "f32",
@@ -85,22 +105,36 @@ class OpenVinoEngine(HostEngine):
             "INFERENCE_NUM_THREADS": self.threads,
             "ENABLE_CPU_PINNING": False,
         }
+        entry = CacheEntry("plan", self._stamp | {"job": str((shape, settings))}, cache_folder() / "openvino")
+        if cached := entry.read():
+            with suppress(RuntimeError):
+                return self._core.import_model(io.BytesIO(cached), "CPU", settings)
         try:
-            if self.model.takes_bytes:
-                network.reshape([batch, height, width, 3])
-            else:
-                network.reshape([batch, 3, height, width])
-                steps = ov.preprocess.PrePostProcessor(network)
-                steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
-                steps.input().model().set_layout(ov.Layout("NCHW"))
-                steps.input().preprocess().convert_layout(ov.Layout("NCHW")).reverse_channels()
-                steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
-                network = steps.build()
-            if shape:
-                make_towers_sparse(network)
-            return self._core.compile_model(network, "CPU", settings)
+            compiled = self._core.compile_model(self._prepared(shape), "CPU", settings)
         except RuntimeError as error:
             raise self._refusal(error) from None
+        with suppress(OSError, RuntimeError):  # the cache only saves a moment at each start
+            if self._is_cached:
+                entry.save(compiled.export_model().getvalue())
+        return compiled
+
+    def _prepared(self, shape: Size | None) -> Any:
+        ov, network = self._openvino, self._network.clone()
+        width, height = shape or (-1, -1)
+        batch = self.model.fixed_batch or 1
+        if self.model.takes_bytes:
+            network.reshape([batch, height, width, 3])
+        else:
+            network.reshape([batch, 3, height, width])
+            steps = ov.preprocess.PrePostProcessor(network)
+            steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+            steps.input().model().set_layout(ov.Layout("NCHW"))
+            steps.input().preprocess().convert_layout(ov.Layout("NCHW")).reverse_channels()
+            steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
+            network = steps.build()
+        if shape:
+            make_towers_sparse(network)
+        return network
 
     def _refusal(self, error: RuntimeError) -> PestwatchError:
         cause = str(error).strip().splitlines()[-1]  # the lines before it are a trace of C++ files

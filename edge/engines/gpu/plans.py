@@ -42,10 +42,10 @@ def is_damaged(metadata: Mapping[str, Any], plan: bytes) -> bool:
 class CacheEntry:
     """A file in the cache. Its stamp says all that the content depends on: model, shape, GPU, version."""
 
-    def __init__(self, kind: str, stamp: Mapping[str, str]) -> None:
+    def __init__(self, kind: str, stamp: Mapping[str, str], folder: Path | None = None) -> None:
         self._stamp = dict(stamp)
         key = hashlib.sha256(json.dumps(self._stamp, sort_keys=True).encode()).hexdigest()[:24]
-        self.path = plan_folder() / f"{key}.{kind}"
+        self.path = (folder or plan_folder()) / f"{key}.{kind}"
 
     def read(self) -> bytes | None:
         """None if it is absent, stale or damaged."""
@@ -59,12 +59,16 @@ class CacheEntry:
             self.path.touch()  # the least recently used go first
         return content
 
+    def save(self, content: bytes) -> None:
+        with atomic_path(self.path) as partial:
+            partial.write_bytes(pack(self._stamp, content))
+        for old in sorted(self.path.parent.glob("[!.]*.plan"), key=_last_used)[:-MOST_PLANS]:
+            old.unlink()
+
     def write(self, content: bytes) -> None:
+        """Saves it, or warns."""
         try:
-            with atomic_path(self.path) as partial:
-                partial.write_bytes(pack(self._stamp, content))
-            for old in sorted(self.path.parent.glob("[!.]*.plan"), key=_last_used)[:-MOST_PLANS]:
-                old.unlink()
+            self.save(content)
         except OSError as error:
             _log.warning(
                 "%s cannot be written (%s), so each start builds again; set PESTWATCH_CACHE elsewhere.",
