@@ -74,7 +74,7 @@ def _network_alone(engine: GpuEngine, shape: Size, runs: int) -> Contender:
     """The ceiling: no copy, no kernel of ours, and no wait between runs."""
     device = engine.device
     with device.activated():
-        binding = engine.bind(shape, device.new_stream())
+        binding = engine.bind(shape, 1, device.new_stream(), is_settled=True)
         binding.enqueue()
         device.synchronize(binding.stream)
         launch = binding.capture(binding.enqueue) or binding.enqueue

@@ -1,4 +1,4 @@
-"""The same layers through quicker CUDA kernels, for one small, channels-last picture."""
+"""The same layers through quicker CUDA kernels, for small, channels-last pictures."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -42,6 +42,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute kind, CUdevice) {
     return CUDA_SUCCESS;
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return *context = (CUcontext)1, CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxSetFlags(CUdevice, unsigned) { return CUDA_SUCCESS; }
 CUresult cuCtxPushCurrent(CUcontext) { return ++context_depth, CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext*) { return --context_depth, CUDA_SUCCESS; }
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -65,10 +66,10 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstre
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream stream) {
     return copy(to, (void*)from, size, stream);
 }
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned rows, unsigned, unsigned threads, unsigned,
                         unsigned, unsigned, CUstream stream, void** arguments, void**) {
     Job* job = *(Job**)arguments[0];
-    return enqueue(stream, [=] { return launch((const char*)function, blocks, threads, job); });
+    return enqueue(stream, [=] { return launch((const char*)function, blocks, rows, threads, job); });
 }
 CUresult cuStreamSynchronize(CUstream stream) {
     if (stream->recording) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;

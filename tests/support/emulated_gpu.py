@@ -89,9 +89,9 @@ class EmulatedDevice(Device):
     def download(self, target, address, stream):
         self.enqueue(stream.handle, lambda: ctypes.memmove(target.ctypes.data, address, target.nbytes))
 
-    def launch(self, kernel, blocks, threads, job, stream):
+    def launch(self, kernel, grid, threads, jobs, stream):
         def run():
-            assert kernels().launch(kernel.encode(), blocks, threads, ctypes.c_void_p(job.handle))
+            assert kernels().launch(kernel.encode(), *grid, threads, ctypes.c_void_p(jobs.handle))
 
         self.enqueue(stream.handle, run)
 

@@ -17,7 +17,7 @@
 #define __align__(bytes)
 #define __launch_bounds__(threads)
 
-static struct { int x; } threadIdx, blockIdx, blockDim, gridDim;
+static struct { int x, y; } threadIdx, blockIdx, blockDim, gridDim;
 static ucontext_t scheduler;
 static std::vector<ucontext_t> fibres;
 
@@ -37,11 +37,11 @@ static float __uint_as_float(unsigned int bits) {
 
 #include "kernels.cu"
 
-static Job* current_job;
+static Job* current_jobs;
 static int finished;
 
 static void run_fibre() {
-    suppress_boxes(current_job);
+    suppress_boxes(current_jobs);
     ++finished;
 }
 
@@ -75,18 +75,22 @@ static bool run_with_barriers(int threads) {
     return finished == threads;
 }
 
-extern "C" bool launch(const char* kernel, int blocks, int threads, Job* job) {
+extern "C" bool launch(const char* kernel, int blocks, int rows, int threads, Job* jobs) {
     static std::mutex one_at_a_time;
     std::lock_guard<std::mutex> lock(one_at_a_time);
     const std::string name = kernel;
-    gridDim.x = blocks, blockDim.x = threads, blockIdx.x = 0, current_job = job;
-    if (name == "suppress_boxes") return blocks == 1 && run_with_barriers(threads);
+    gridDim.x = blocks, blockDim.x = threads, current_jobs = jobs;
     const auto run = name == "cut_input" ? cut_input : name == "propose_boxes" ? propose_boxes : list_suppressors;
     const std::vector<int> order = scrambled(threads);
-    for (int block : scrambled(blocks)) {
+    for (int block : scrambled(blocks * rows)) {
+        blockIdx.x = block % blocks, blockIdx.y = block / blocks;
+        if (name == "suppress_boxes") {
+            if (blocks != 1 || !run_with_barriers(threads)) return false;
+            continue;
+        }
         for (int thread : order) {
-            blockIdx.x = block, threadIdx.x = thread;
-            run(job);
+            threadIdx.x = thread;
+            run(jobs);
         }
     }
     return true;

@@ -11,7 +11,6 @@ from emulated_gpu import EmulatedDevice, array_at
 
 from pestwatch.edge.engines.dequantize import in_half_precision
 from pestwatch.edge.engines.gpu import builder, tensorrt
-from pestwatch.edge.engines.gpu.binding import input_shape
 from pestwatch.edge.engines.telemetry import import_onnxruntime
 
 
@@ -40,7 +39,7 @@ class StandIn:
     def build(self, trt, model, profile, timings, cancelled=None):
         plan = builder.build_plan(trt, model, profile, timings, cancelled) + bytes([len(self.builds)])
         graph = in_half_precision(model.path) if model.manifest.target == "cpu" else model.path.read_bytes()
-        shapes = [input_shape(model, s) for s in (profile.smallest, profile.usual, profile.largest)]
+        shapes = profile.input_shapes(model)
         self.builds.append(str(profile))
         self.plans[plan] = SimpleNamespace(gpu=self.device.name, graph=graph, shapes=shapes)
         return plan

@@ -12,12 +12,12 @@ from .device import Device, Resource, Work
 
 
 class Binding(ABC):
-    """A network that is set up for one shape of input on one stream."""
+    """A network that is set up for one shape and batch on one stream."""
 
     input: Resource
     output: Resource
     output_shape: tuple[int, ...]
-    """With the batch axis. Only the first of a larger batch is used."""
+    """With the batch axis."""
     output_type: np.dtype[Any]
 
     def __init__(self, device: Device, stream: Resource) -> None:
@@ -32,10 +32,10 @@ class Binding(ABC):
         """`work`, which calls `enqueue`, as a CUDA graph. None if the network allows none."""
         return self.device.capture(work, self.stream)
 
-    def read_output(self) -> Floats:
-        """The raw output, with no batch axis."""
+    def read_output(self, slot: int = 0) -> Floats:
+        """The raw output for one input of the batch."""
         output = np.empty(self.output_shape[1:], self.output_type)
-        self.device.download(output, self.output.handle, self.stream)
+        self.device.download(output, self.output.handle + slot * output.nbytes, self.stream)
         self.device.synchronize(self.stream)
         return output
 
@@ -47,6 +47,6 @@ class Binding(ABC):
         return memory
 
 
-def input_shape(model: Model, shape: Size) -> tuple[int, int, int, int]:
-    batch, (width, height) = model.fixed_batch or 1, shape
+def input_shape(model: Model, shape: Size, batch: int = 1) -> tuple[int, int, int, int]:
+    batch, (width, height) = model.fixed_batch or batch, shape
     return (batch, height, width, 3) if model.takes_bytes else (batch, 3, height, width)

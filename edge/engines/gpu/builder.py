@@ -29,10 +29,22 @@ class Profile:
     smallest: Size
     usual: Size
     largest: Size
+    batch: int = 1
+    """The largest. It is tuned for one input, since that is what a lone camera waits for."""
 
     @classmethod
     def only(cls, shape: Size) -> "Profile":
         return cls(shape, shape, shape)
+
+    def holds(self, shape: Size) -> bool:
+        return all(
+            low <= side <= high for low, side, high in zip(self.smallest, shape, self.largest, strict=True)
+        )
+
+    def input_shapes(self, model: Model) -> list[tuple[int, ...]]:
+        """The smallest, the usual and the largest."""
+        cases = (self.smallest, 1), (self.usual, 1), (self.largest, self.batch)
+        return [input_shape(model, *case) for case in cases]
 
     def __str__(self) -> str:
         return " to ".join(
@@ -86,9 +98,7 @@ def build_plan(
     feed = network.get_input(0)
     if -1 in tuple(feed.shape):
         shapes = builder.create_optimization_profile()
-        shapes.set_shape(
-            feed.name, *(input_shape(model, s) for s in (profile.smallest, profile.usual, profile.largest))
-        )
+        shapes.set_shape(feed.name, *profile.input_shapes(model))
         config.add_optimization_profile(shapes)
     timing_cache = config.create_timing_cache(timings.read() or b"")
     if timing_cache is None or not config.set_timing_cache(timing_cache, ignore_mismatch=False):

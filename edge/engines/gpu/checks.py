@@ -18,6 +18,7 @@ from ...model.description import Model
 from ...model.layout import Layout, inputs, letterbox, tiles
 from ...model.manifest import Manifest
 from ..base import network_input
+from . import self_checks
 from .binding import Binding, input_shape
 from .device import Device, Resource
 from .job import CAPACITY
@@ -34,19 +35,19 @@ class FixedOutput(GpuEngine):
     name = "fixed"
 
     def __init__(self, device: Device, output: Floats, classes: int = 1, **description: Any) -> None:
-        super().__init__(
-            Model(Path("fixed"), Manifest(tuple(map(str, range(classes)))), **description), device
-        )
+        manifest = Manifest(tuple(map(str, range(classes))), size=max(WHOLE.shape))  # which settles at once
+        super().__init__(Model(Path("fixed"), manifest, **description), device)
         self.output = np.ascontiguousarray(output)
         self.bindings: list[Binding] = []
 
-    def bind(self, shape: Size, stream: Resource) -> Binding:
-        self.bindings[:] = [_FixedBinding(self, shape, stream)]
+    def bind(self, shape: Size, batch: int, stream: Resource, is_settled: bool) -> Binding:
+        self.bindings[:] = [_FixedBinding(self, shape, batch, stream)]
         return self.bindings[0]
 
-    def last_input(self, shape: Size) -> Floats:
+    def last_inputs(self, shape: Size) -> Floats:
+        """The batch of the newest binding."""
         binding = self.bindings[0]
-        seen = np.empty(input_shape(self.model, shape), self.model.input_type)
+        seen = np.empty(input_shape(self.model, shape, binding.output_shape[0]), self.model.input_type)
         with self.device.activated():
             self.device.download(seen, binding.input.handle, binding.stream)
             self.device.synchronize(binding.stream)
@@ -54,12 +55,13 @@ class FixedOutput(GpuEngine):
 
 
 class _FixedBinding(Binding):
-    def __init__(self, engine: FixedOutput, shape: Size, stream: Resource) -> None:
+    def __init__(self, engine: FixedOutput, shape: Size, batch: int, stream: Resource) -> None:
         super().__init__(engine.device, stream)
-        self.input = self.zeros(input_shape(engine.model, shape), engine.model.input_type)
-        self.output_shape, self.output_type = (1, *engine.output.shape), engine.output.dtype
-        self.output = self.zeros(self.output_shape, self.output_type)
-        self.device.upload(self.output, engine.output, stream)
+        self.input = self.zeros(input_shape(engine.model, shape, batch), engine.model.input_type)
+        self._outputs = np.stack([engine.output] * batch)
+        self.output_shape, self.output_type = self._outputs.shape, self._outputs.dtype
+        self.output = self.device.allocate(self._outputs.nbytes)
+        self.device.upload(self.output, self._outputs, stream)
 
     def enqueue(self) -> None:
         pass
@@ -107,10 +109,27 @@ def check_inputs_are_the_cpus(device: Device) -> None:
             image = random.integers(0, 256, (height, width + 3, 3), np.uint8)[:, 3:]  # a crop, as users pass
             for origin, tile in zip(layout.origins, inputs(image, layout), strict=True):
                 engine.detect(image, replace(layout, origins=(origin,)), USUAL)
-                error = abs(engine.last_input(layout.shape).astype(float) - network_input(tile, engine.model))
+                error = abs(
+                    engine.last_inputs(layout.shape).astype(float) - network_input(tile, engine.model)
+                )
                 # OpenCV's builds differ among themselves by one grey level.
                 levels = error * (1 if input_type == "uint8" else 255)
                 assert levels.max() < 1.2 and levels.mean() < 0.2, (input_type, layout, levels.max())
+
+
+def check_tiles_run_as_a_batch(device: Device) -> None:
+    random = np.random.default_rng(6)
+    engine = FixedOutput(device, crowd(random, 10, 4), input_type="uint8")
+    image, layout = random.integers(0, 256, (100, 110, 3), np.uint8), tiles((110, 100), (64, 64), 16)
+    for found in engine.detect(image, layout, USUAL):
+        assert_same(found, decode(engine.output, OutputLayout.CHANNELS, USUAL))
+    np.testing.assert_array_equal(engine.last_inputs(layout.shape), inputs(image, layout))
+    assert not engine.fallbacks, engine.fallbacks
+
+
+def check_planes_get_opencvs_colours(device: Device) -> None:
+    with device.activated():
+        self_checks.check_planes(device)
 
 
 def check_boxes_are_the_cpus(device: Device) -> None:
@@ -171,14 +190,15 @@ def check_lanes_keep_frames_apart(device: Device) -> None:
     selections = [Selection((threshold,), 0.5) for threshold in np.linspace(0.1, 0.9, 24)]
 
     def detect(number: int) -> Detections:
-        # Frames grow and shapes change while the other lane is at work.
+        # Frames grow and shapes change while other lanes are at work.
         image = np.zeros((40 + 20 * number, 64, 3), np.uint8)
         layout = letterbox((64, len(image)), (32 + number // 8 * 32,) * 2)
         return engine.detect(image, layout, selections[number], overlapped=True)[0]
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(8) as pool:
         for found, selection in zip(pool.map(detect, range(len(selections))), selections, strict=True):
             assert_same(found, decode(engine.output, OutputLayout.CHANNELS, selection))
+    assert not engine.fallbacks, engine.fallbacks
 
 
 CHECKS = [check for name, check in list(vars().items()) if name.startswith("check_")]
@@ -188,6 +208,6 @@ def device_checks(device: Device) -> Iterator[tuple[str, Callable[[], None]]]:
     """Each check by name, with frames that are uploaded, and with frames that are read in place."""
     for way, in_place in (("uploaded", False), ("read in place", True)):
         twin = copy.copy(device)
-        twin.shares_host_memory = in_place
+        twin.reads_in_place = in_place
         for check in CHECKS:
             yield f"{check.__name__} ({way})", partial(check, twin)

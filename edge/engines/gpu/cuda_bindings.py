@@ -10,10 +10,13 @@ import numpy as np
 from cuda.bindings import driver, nvrtc
 from numpy.typing import NDArray
 
+from ...core.arrays import Size
 from ...core.errors import PestwatchError, first_line
+from ...core.machine import usable_cores
 from ..remedies import bindings_remedy, driver_remedy
 from .device import KERNEL_OPTIONS, KERNEL_SOURCE, KERNELS, Device, Pinned, Resource, Work
 
+_FEW_CORES = 4  # a thread that waits for the GPU then sleeps; otherwise it spins, which ends sooner
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "check nvidia-smi and CUDA_VISIBLE_DEVICES",
     "CUDA_ERROR_NOT_SUPPORTED": "on a Jetson, add this user to the groups video and render",
@@ -74,6 +77,8 @@ class BindingsDevice(Device):
         self.name = _call(driver.cuDeviceGetName, 256, gpu).partition(b"\0")[0].decode()
         self.capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
         self.shares_host_memory = bool(attribute("INTEGRATED"))
+        if usable_cores() <= _FEW_CORES:
+            driver.cuDevicePrimaryCtxSetFlags(gpu, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
         self._context = _call(driver.cuDevicePrimaryCtxRetain, gpu)
         with self.activated():
             module = _call(driver.cuModuleLoadData, compile_kernels(self.capability))
@@ -111,28 +116,15 @@ class BindingsDevice(Device):
     def download(self, target: NDArray[Any], address: int, stream: Resource) -> None:
         _call(driver.cuMemcpyDtoHAsync, target.ctypes.data, address, target.nbytes, stream.owner)
 
-    def launch(self, kernel: str, blocks: int, threads: int, job: Resource, stream: Resource) -> None:
-        arguments = (job.handle,), (ctypes.c_void_p,)
-        _call(
-            driver.cuLaunchKernel,
-            self._kernels[kernel],
-            blocks,
-            1,
-            1,
-            threads,
-            1,
-            1,
-            0,
-            stream.owner,
-            arguments,
-            0,
-        )
+    def launch(self, kernel: str, grid: Size, threads: int, jobs: Resource, stream: Resource) -> None:
+        function, arguments = self._kernels[kernel], ((jobs.handle,), (ctypes.c_void_p,))
+        _call(driver.cuLaunchKernel, function, *grid, 1, threads, 1, 1, 0, stream.owner, arguments, 0)
 
     def synchronize(self, stream: Resource) -> None:
         _call(driver.cuStreamSynchronize, stream.owner)
 
     def capture(self, work: Work, stream: Resource) -> Work:
-        # For this thread only: the other lane goes on working meanwhile.
+        # For this thread only: other lanes go on working meanwhile.
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         _call(driver.cuStreamBeginCapture, stream.owner, mode)
         try:

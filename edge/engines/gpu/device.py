@@ -12,6 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ...core.arrays import Size
 from ...core.machine import has_nvidia_driver
 from ..remedies import NotInstalledError, bindings_remedy
 from .job import KERNEL_DEFINES
@@ -49,6 +50,8 @@ class Device(ABC):
     capability: tuple[int, int]
     shares_host_memory: bool
     """As a Jetson does."""
+    reads_in_place: bool | None = None
+    """Whether kernels read a frame from pinned memory, and not from a copy. None until that is measured."""
 
     def __init__(self) -> None:
         self._spare_streams: list[Resource] = []
@@ -80,7 +83,8 @@ class Device(ABC):
     def download(self, target: NDArray[Any], address: int, stream: Resource) -> None: ...
 
     @abstractmethod
-    def launch(self, kernel: str, blocks: int, threads: int, job: Resource, stream: Resource) -> None: ...
+    def launch(self, kernel: str, grid: Size, threads: int, jobs: Resource, stream: Resource) -> None:
+        """The grid has a row of blocks for each job."""
 
     @abstractmethod
     def synchronize(self, stream: Resource) -> None: ...

@@ -16,13 +16,26 @@ struct __align__(16) Box {
     int suppressor_count;
 };
 
-// All that a kernel needs lies in device memory, so one captured graph serves any frame, origin or threshold.
-// As in job.py.
-struct Job {
-    const unsigned char* pixels;
+// A frame, and which of its boxes count. As in job.py.
+struct Source {
+    const unsigned char* pixels;  // BGR, or else luma
+    const unsigned char* u;
+    const unsigned char* v;
     const Blend* columns;
     const Blend* rows;
+    const Blend* chroma_rows;
     const float* thresholds;
+    int row_bytes, chroma_row_bytes;
+    int chroma_step;  // bytes from one U to the next: 1 in I420, 2 in NV12, and 0 for BGR
+    int black, luma_gain, blue_by_u, green_by_u, green_by_v, red_by_v;  // the factors are in 65536ths
+    int scaled_width, scaled_height, every_class;
+    float max_iou;
+};
+
+// One input of a batch: a row of blocks works on each. All that a kernel needs lies in device memory, so one
+// captured graph serves any frames, origins and thresholds.
+struct Job {
+    Source source;
     const unsigned int* levels;  // for each byte, the bits of byte / 255 in the input's type
     void* input;
     const void* output;
@@ -30,33 +43,61 @@ struct Job {
     unsigned short* suppressors;
     Box* kept;  // in no order
     int* kept_count;  // -1 if there were too many candidates
-    int row_bytes, scaled_width, scaled_height;
     int left, top, width, height, padding_grey;
     int input_item_bytes, output_item_bytes;
-    int cells, classes, cell_step, field_step, has_objectness, every_class;
-    float max_iou;
+    int cells, classes, cell_step, field_step, has_objectness;
     int candidate_count;
 };
 
 #define EACH(index, count) \
     for (int index = blockIdx.x * blockDim.x + threadIdx.x; index < (count); index += gridDim.x * blockDim.x)
 
+__device__ int to_byte(int in_65536ths) {
+    return in_65536ths < 0 ? 0 : in_65536ths >= (255 << 16) ? 255 : (in_65536ths + 32768) >> 16;
+}
+
+// Four pixels share their chroma, as in FFmpeg's and OpenCV's conversions.
+__device__ void read_pixel(const Source& source, int column, int row, int chroma_row, int* bgr) {
+    const unsigned char* line = source.pixels + (long long)row * source.row_bytes;
+    if (!source.chroma_step) {
+        for (int colour = 0; colour < 3; ++colour) bgr[colour] = line[3 * column + colour];
+        return;
+    }
+    const long long at = (long long)chroma_row * source.chroma_row_bytes + column / 2 * source.chroma_step;
+    const int luma = (line[column] - source.black) * source.luma_gain;
+    const int u = source.u[at] - 128, v = source.v[at] - 128;
+    bgr[0] = to_byte(luma + u * source.blue_by_u);
+    bgr[1] = to_byte(luma + u * source.green_by_u + v * source.green_by_v);
+    bgr[2] = to_byte(luma + v * source.red_by_v);
+}
+
+// One of the two rows that a scaled pixel is blended from.
+__device__ void blend_across(const Source& source, const Blend& across, int row, int chroma_row, int* bgr) {
+    int first[3], second[3];
+    read_pixel(source, across.first, row, chroma_row, first);
+    read_pixel(source, across.second, row, chroma_row, second);
+    for (int colour = 0; colour < 3; ++colour) {
+        bgr[colour] = (first[colour] * across.first_weight + second[colour] * across.second_weight) >> 4;
+    }
+}
+
 // OpenCV's bilinear resize, in its own fixed-point steps, then the cut and the padding.
-extern "C" __global__ void cut_input(Job* shared_job) {
-    const Job job = *shared_job;
+extern "C" __global__ void cut_input(Job* jobs) {
+    const Job job = jobs[blockIdx.y];
+    const Source& source = job.source;
     const int area = job.width * job.height;
     EACH(pixel, area) {
         const int x = job.left + pixel % job.width, y = job.top + pixel / job.width;
         int bgr[3] = {job.padding_grey, job.padding_grey, job.padding_grey};
-        if (x >= 0 && y >= 0 && x < job.scaled_width && y < job.scaled_height) {
-            const Blend across = job.columns[x], down = job.rows[y];
-            const unsigned char* upper = job.pixels + (long long)down.first * job.row_bytes;
-            const unsigned char* lower = job.pixels + (long long)down.second * job.row_bytes;
+        if (x >= 0 && y >= 0 && x < source.scaled_width && y < source.scaled_height) {
+            const Blend across = source.columns[x], down = source.rows[y];
+            const Blend chroma = source.chroma_step ? source.chroma_rows[y] : down;
+            int above[3], below[3];
+            blend_across(source, across, down.first, chroma.first, above);
+            blend_across(source, across, down.second, chroma.second, below);
             for (int colour = 0; colour < 3; ++colour) {
-                const int a = 3 * across.first + colour, b = 3 * across.second + colour;
-                const int above = (upper[a] * across.first_weight + upper[b] * across.second_weight) >> 4;
-                const int below = (lower[a] * across.first_weight + lower[b] * across.second_weight) >> 4;
-                bgr[colour] = (((above * down.first_weight) >> 16) + ((below * down.second_weight) >> 16) + 2) >> 2;
+                bgr[colour] =
+                    (((above[colour] * down.first_weight) >> 16) + ((below[colour] * down.second_weight) >> 16) + 2) >> 2;
             }
         }
         for (int colour = 0; colour < 3; ++colour) {
@@ -88,11 +129,11 @@ __device__ float read_score(const Job& job, int cell, int class_id) {
 
 __device__ float area_of(const Box& box) { return (box.right - box.left) * (box.bottom - box.top); }
 
-extern "C" __global__ void propose_boxes(Job* shared_job) {
-    const Job job = *shared_job;
+extern "C" __global__ void propose_boxes(Job* jobs) {
+    const Job job = jobs[blockIdx.y];
     EACH(cell, job.cells) {
         int first = 0, last = job.classes - 1;
-        if (!job.every_class) {
+        if (!job.source.every_class) {
             float best = read_score(job, cell, 0);
             for (int class_id = 1; class_id < job.classes; ++class_id) {
                 const float score = read_score(job, cell, class_id);
@@ -102,13 +143,13 @@ extern "C" __global__ void propose_boxes(Job* shared_job) {
         }
         for (int class_id = first; class_id <= last; ++class_id) {
             const float score = read_score(job, cell, class_id);
-            if (!(score > job.thresholds[class_id])) continue;
+            if (!(score > job.source.thresholds[class_id])) continue;
             const float x = read_field(job, cell, 0), y = read_field(job, cell, 1);
             const float half_width = read_field(job, cell, 2) / 2, half_height = read_field(job, cell, 3) / 2;
             const Box box = {x - half_width, y - half_height, x + half_width, y + half_height,
                              score, class_id, cell * job.classes + class_id, 0};
             if (!(box.right > box.left && area_of(box) > 0 && area_of(box) < 3e38f)) continue;
-            const int slot = atomicAdd(&shared_job->candidate_count, 1);
+            const int slot = atomicAdd(&jobs[blockIdx.y].candidate_count, 1);
             if (slot < CAPACITY) job.candidates[slot] = box;
         }
     }
@@ -126,14 +167,14 @@ __device__ bool suppresses(const Box& suppressor, const Box& box, float max_iou)
 }
 
 // The quadratic part of NMS, spread over the whole GPU.
-extern "C" __global__ void list_suppressors(Job* shared_job) {
-    const Job job = *shared_job;
+extern "C" __global__ void list_suppressors(Job* jobs) {
+    const Job job = jobs[blockIdx.y];
     const int count = job.candidate_count > CAPACITY ? 0 : job.candidate_count;
     EACH(item, count * ((count + SLICE - 1) / SLICE)) {
         const int index = item % count, first = item / count * SLICE;
         const Box box = job.candidates[index];
         for (int other = first; other < first + SLICE && other < count; ++other) {
-            if (!suppresses(job.candidates[other], box, job.max_iou)) continue;
+            if (!suppresses(job.candidates[other], box, job.source.max_iou)) continue;
             const int slot = atomicAdd(&job.candidates[index].suppressor_count, 1);
             if (slot < LISTED_SUPPRESSORS) job.suppressors[index * LISTED_SUPPRESSORS + slot] = other;
         }
@@ -150,7 +191,7 @@ __device__ Fate fate_of(const Job& job, int index, const volatile Fate* fates) {
         const int other = is_listed ? job.suppressors[index * LISTED_SUPPRESSORS + step] : step;
         const Fate others = fates[other];
         if (others == SUPPRESSED || (others == UNDECIDED && fate == UNDECIDED)) continue;
-        if (!is_listed && !suppresses(job.candidates[other], box, job.max_iou)) continue;
+        if (!is_listed && !suppresses(job.candidates[other], box, job.source.max_iou)) continue;
         if (others == KEPT) return SUPPRESSED;
         fate = UNDECIDED;
     }
@@ -159,10 +200,10 @@ __device__ Fate fate_of(const Job& job, int index, const volatile Fate* fates) {
 
 // Greedy suppression without its sequence, in one block: a box is kept once all its suppressors are suppressed.
 // A fate is written once and the best undecided box always gets one, so the threads' timing changes nothing.
-extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress_boxes(Job* shared_job) {
+extern "C" __global__ void __launch_bounds__(NMS_THREADS) suppress_boxes(Job* jobs) {
     __shared__ volatile Fate fates[CAPACITY];
     __shared__ int kept;
-    const Job job = *shared_job;
+    const Job job = jobs[blockIdx.y];
     const int count = job.candidate_count > CAPACITY ? 0 : job.candidate_count;
     EACH(index, count) fates[index] = UNDECIDED;
     if (threadIdx.x == 0) kept = 0;

@@ -1,6 +1,5 @@
 """The `cuda` engine: ONNX Runtime on the GPU, reading and writing the pipeline's own buffers."""
 
-from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
@@ -9,19 +8,21 @@ import numpy as np
 from ...core.arrays import Size
 from ...core.errors import PestwatchError, first_line
 from ...model.description import Model
+from ...model.layout import LARGEST_AUTO_TILE, round_up
+from ..drift import LIMITS
 from ..remedies import NotInstalledError, install_remedy
 from ..telemetry import import_onnxruntime
 from .binding import Binding, input_shape
 from .device import Resource, Work, open_device, require_driver
-from .pipeline import GpuEngine
+from .pipeline import PASSING_SHAPES, GpuEngine
+from .self_checks import CHECKED_SHAPE, check_drift
 
 _PROVIDER = "CUDAExecutionProvider"
-_FIXED_SHAPES = 3
-"""A session plans anew whenever the shape changes, so a lane's first shapes have one each. Others share."""
 
 
 class CudaEngine(GpuEngine):
     name = "cuda"
+    batches_passing_shapes = False  # a session plans anew for each batch too
 
     def __init__(self, model: Model) -> None:
         require_driver()
@@ -34,8 +35,10 @@ class CudaEngine(GpuEngine):
             self.runtime.preload_dlls()
         super().__init__(model, open_device())
         with self.device.activated():
-            self._open_session(self.device.new_stream())  # so that a provider that cannot start fails here
-        self._sessions: dict[Resource, dict[Size | None, Any]] = defaultdict(dict)
+            # So that a provider that cannot start fails here.
+            self._open_session(self._network, self.device.new_stream())
+        self._shared_sessions: dict[int | None, Any] = {}
+        """For passing shapes, by their bucket's side. That of None has no bucket."""
         self._is_checked = False
 
     def is_ready(self, shape: Size) -> bool:
@@ -43,19 +46,25 @@ class CudaEngine(GpuEngine):
 
     def prepare(self, shape: Size) -> None:
         with self.device.activated(), self.setup_lock:
-            self._check(shape)
+            if not self._is_checked:
+                self.check_against_cpu(self._trial_binding(self._network, shape), shape)
+                self._is_checked = True
 
-    def bind(self, shape: Size, stream: Resource) -> Binding:
-        self._check(shape)
-        sessions = self._sessions[stream]
-        key = shape if shape in sessions or len(sessions) < _FIXED_SHAPES else None
-        if key not in sessions:
-            sessions[key] = self._open_session(stream)
-        return _SessionBinding(self, sessions[key], shape, stream)
+    def bind(self, shape: Size, batch: int, stream: Resource, is_settled: bool) -> Binding:
+        self.prepare(shape)
+        if is_settled:
+            return _SessionBinding(self, self._open_session(self._network, stream), shape, batch, stream)
+        side = None
+        if not self.model.fixed_shape and self.may_use(PASSING_SHAPES, self._check_buckets):
+            side = round_up(max(shape), LARGEST_AUTO_TILE // 2)
+        if side not in self._shared_sessions:
+            network = self._bucketed(side) if side else self._network
+            self._shared_sessions[side] = self._open_session(network, stream)
+        return _SessionBinding(self, self._shared_sessions[side], shape, batch, stream)
 
-    def close(self) -> None:
-        super().close()
-        self._sessions.clear()
+    def release(self) -> None:
+        super().release()
+        self._shared_sessions.clear()
 
     @cached_property
     def _network(self) -> str | bytes:
@@ -64,13 +73,22 @@ class CudaEngine(GpuEngine):
         rewrite = {"cpu": in_half_precision, "tensorrt": in_floats}.get(self.model.manifest.target)
         return rewrite(self.model.path) if rewrite else str(self.model.path)
 
-    def _check(self, shape: Size) -> None:
-        if not self._is_checked:
-            stream = self.device.new_stream()
-            self.check_against_cpu(_SessionBinding(self, self._open_session(stream), shape, stream), shape)
-            self._is_checked = True
+    def _bucketed(self, side: int) -> bytes:
+        from .buckets import with_bucketed_convolutions
 
-    def _open_session(self, stream: Resource) -> Any:
+        return with_bucketed_convolutions(self._network, side, self.model.takes_bytes)
+
+    def _check_buckets(self) -> None:
+        binding = self._trial_binding(self._bucketed(2 * min(CHECKED_SHAPE)), CHECKED_SHAPE)
+        check_drift(
+            self.drift_from_cpu(binding, CHECKED_SHAPE), LIMITS[self.model.manifest.precision], "the CPU"
+        )
+
+    def _trial_binding(self, network: str | bytes, shape: Size) -> Binding:
+        stream = self.device.new_stream()
+        return _SessionBinding(self, self._open_session(network, stream), shape, 1, stream)
+
+    def _open_session(self, network: str | bytes, stream: Resource) -> Any:
         model = self.model
         options = self.runtime.SessionOptions()
         options.log_severity_level = 3
@@ -78,7 +96,7 @@ class CudaEngine(GpuEngine):
         settings = {"user_compute_stream": str(stream.handle), "cudnn_conv_algo_search": "HEURISTIC"}
         try:
             session = self.runtime.InferenceSession(
-                self._network, options, [(_PROVIDER, settings)], enable_fallback=False
+                network, options, [(_PROVIDER, settings)], enable_fallback=False
             )
         except Exception as error:  # its errors share no narrower base
             raise PestwatchError(
@@ -90,13 +108,13 @@ class CudaEngine(GpuEngine):
 
 
 class _SessionBinding(Binding):
-    def __init__(self, engine: CudaEngine, session: Any, shape: Size, stream: Resource) -> None:
+    def __init__(self, engine: CudaEngine, session: Any, shape: Size, batch: int, stream: Resource) -> None:
         super().__init__(engine.device, stream)
         self._session, self._io = session, session.io_binding()
         self._options = engine.runtime.RunOptions()
         self._options.add_run_config_entry("disable_synchronize_execution_providers", "1")
         feed, result = session.get_inputs()[0], session.get_outputs()[0]
-        dimensions, kind = input_shape(engine.model, shape), np.dtype(engine.model.input_type)
+        dimensions, kind = input_shape(engine.model, shape, batch), np.dtype(engine.model.input_type)
         self.input = self.zeros(dimensions, kind)
         self._io.bind_input(feed.name, "cuda", 0, kind.type, dimensions, self.input.handle)
 

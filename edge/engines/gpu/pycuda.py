@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pycuda import compiler, driver
 
+from ...core.arrays import Size
 from ...core.errors import PestwatchError, first_line
 from .device import KERNEL_OPTIONS, KERNEL_SOURCE, KERNELS, Device, Pinned, Resource
 
@@ -57,8 +58,8 @@ class PyCudaDevice(Device):
     def download(self, target: NDArray[Any], address: int, stream: Resource) -> None:
         driver.memcpy_dtoh_async(target, address, stream.owner)
 
-    def launch(self, kernel: str, blocks: int, threads: int, job: Resource, stream: Resource) -> None:
-        self._kernels[kernel].prepared_async_call((blocks, 1), (threads, 1, 1), stream.owner, job.handle)
+    def launch(self, kernel: str, grid: Size, threads: int, jobs: Resource, stream: Resource) -> None:
+        self._kernels[kernel].prepared_async_call(grid, (threads, 1, 1), stream.owner, jobs.handle)
 
     def synchronize(self, stream: Resource) -> None:
         stream.owner.synchronize()

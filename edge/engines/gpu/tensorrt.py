@@ -1,5 +1,6 @@
 """The `tensorrt` engine."""
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -12,13 +13,13 @@ from ...core.errors import PestwatchError, first_line
 from ...model.description import Model, describe_model, is_engine_file
 from ...model.layout import LARGEST_AUTO_TILE, round_up
 from ...model.manifest import MANIFEST_KEY
-from ..base import has_many_shapes
+from ..base import BuildCancelledError, has_many_shapes
 from ..remedies import NotInstalledError, install_remedy
 from .attempts import build_attempt, turn_to_build
 from .binding import Binding, input_shape
 from .builder import Profile, build_plan, parse, started
-from .device import Device, Resource, Work, open_device, require_driver
-from .pipeline import GpuEngine
+from .device import Device, Resource, open_device, require_driver
+from .pipeline import BATCHES, GpuEngine
 from .plans import CacheEntry, is_damaged, pack, unpack
 
 FIXED_SHAPES = 2
@@ -48,7 +49,7 @@ class TensorRtEngine(GpuEngine):
         self._trt, device = open_tensorrt()
         super().__init__(model, device)
         self._engines: dict[Profile, Any] = {}
-        self._flexible_contexts: dict[tuple[Resource, Profile], Any] = {}
+        self._shared_contexts: dict[Profile, Any] = {}
         if is_engine_file(model.path):
             return
         # A model that TensorRT cannot read fails now, while `auto` can still try the next engine.
@@ -59,20 +60,21 @@ class TensorRtEngine(GpuEngine):
             readable.write(b"yes")
 
     def is_ready(self, shape: Size) -> bool:
-        return self._profile_for(shape) in self._engines
+        return self._loaded_for(shape) is not None
 
     def prepare(self, shape: Size) -> None:
-        with self.device.activated(), self.setup_lock:
-            self._engine_for(shape)
+        self._profile_for(shape)
 
-    def bind(self, shape: Size, stream: Resource) -> Binding:
-        profile, engine = self._engine_for(shape)
-        if profile == Profile.only(shape):
-            return _ContextBinding(self, engine, _new_context(engine), shape, stream)
-        # One context for all shapes, since each takes memory for the largest.
-        if (stream, profile) not in self._flexible_contexts:
-            self._flexible_contexts[stream, profile] = _new_context(engine)
-        return _FlexibleBinding(self, engine, self._flexible_contexts[stream, profile], shape, stream)
+    def largest_batch(self, shape: Size) -> int:
+        return self._profile_for(shape).batch
+
+    def bind(self, shape: Size, batch: int, stream: Resource, is_settled: bool) -> Binding:
+        engine = self._engines[profile := self._profile_for(shape)]
+        if is_settled:  # a graph would not survive its context's serving another shape
+            return _ContextBinding(self, engine, _new_context(engine), shape, batch, stream)
+        if profile not in self._shared_contexts:
+            self._shared_contexts[profile] = _new_context(engine)
+        return _ContextBinding(self, engine, self._shared_contexts[profile], shape, batch, stream)
 
     def engine_file(self, shape: Size) -> bytes:
         """The content of an `.engine` file for this GPU and this one shape."""
@@ -80,11 +82,10 @@ class TensorRtEngine(GpuEngine):
             _, plan = self._load(Profile.only(shape))
         return pack({MANIFEST_KEY: self.model.manifest.to_json(), **self._platform}, plan)
 
-    def close(self) -> None:
-        super().close()
-        with self.device.activated():
-            self._flexible_contexts.clear()
-            self._engines.clear()
+    def release(self) -> None:
+        super().release()
+        self._shared_contexts.clear()
+        self._engines.clear()
 
     @property
     def _platform(self) -> dict[str, str]:
@@ -93,27 +94,46 @@ class TensorRtEngine(GpuEngine):
             "tensorrt": self._trt.__version__,
         }
 
+    def _loaded_for(self, shape: Size) -> Profile | None:
+        return next((profile for profile in list(self._engines) if profile.holds(shape)), None)
+
     def _profile_for(self, shape: Size) -> Profile:
-        exact, size = Profile.only(shape), self.model.manifest.size
-        if exact in self._engines or min(shape) < _SMALLEST_FLEXIBLE_SIDE:
-            return exact
+        """Of an engine that takes this shape. One is built if need be."""
+        if profile := self._loaded_for(shape):
+            return profile
+        with self.device.activated(), self.setup_lock:
+            return self._loaded_for(shape) or self._add_engine(self._new_profile(shape))
+
+    def _new_profile(self, shape: Size) -> Profile:
+        size, largest = self.model.manifest.size, round_up(max(shape), LARGEST_AUTO_TILE)
         if has_many_shapes(self.model):
-            size = round_up(max(shape), LARGEST_AUTO_TILE)
+            size = largest
         elif len(self._engines) < FIXED_SHAPES:
-            return exact
-        largest = size if max(shape) <= size else round_up(max(shape), LARGEST_AUTO_TILE)
+            return Profile.only(shape)
+        if min(shape) < _SMALLEST_FLEXIBLE_SIDE:
+            return Profile.only(shape)
+        largest = size if max(shape) <= size else largest
         return Profile((_SMALLEST_FLEXIBLE_SIDE,) * 2, (size, size), (largest, largest))
 
-    def _engine_for(self, shape: Size) -> tuple[Profile, Any]:
-        profile = self._profile_for(shape)
-        if profile not in self._engines:
+    def _add_engine(self, single: Profile) -> Profile:
+        profile = replace(
+            single, batch=1 if BATCHES in self.fallbacks else super().largest_batch(single.largest)
+        )
+        try:
             self._engines[profile] = self._load(profile)[0]
-        return profile, self._engines[profile]
+        except BuildCancelledError:
+            raise
+        except PestwatchError as error:
+            if profile == single or self.model.fixed_batch:
+                raise
+            self._engines[profile := single] = self._load(single)[0]
+            self.fall_back(BATCHES, error)
+        return profile
 
     def _load(self, profile: Profile) -> tuple[Any, bytes]:
         if is_engine_file(self.model.path):
             return _read_engine_file(self._trt, self.model.path)[:2]
-        stamp = {**self._platform, "model": self.model.sha256, "inputs": str(profile)}
+        stamp = {**self._platform, "model": self.model.sha256, "inputs": repr(profile)}
         cached = CacheEntry("plan", stamp)
         if loaded := self._deserialized(cached.read()):
             return loaded
@@ -136,46 +156,30 @@ class TensorRtEngine(GpuEngine):
         engine = _runtime(self._trt).deserialize_cuda_engine(plan)
         _require(engine is not None, "load the engine that it built")
         shape, stream = profile.usual, self.device.new_stream()
-        self.check_against_cpu(_ContextBinding(self, engine, _new_context(engine), shape, stream), shape)
+        self.check_against_cpu(_ContextBinding(self, engine, _new_context(engine), shape, 1, stream), shape)
         return engine, plan
 
 
 class _ContextBinding(Binding):
-    def __init__(self, owner: GpuEngine, engine: Any, context: Any, shape: Size, stream: Resource) -> None:
+    def __init__(
+        self, owner: GpuEngine, engine: Any, context: Any, shape: Size, batch: int, stream: Resource
+    ) -> None:
         super().__init__(owner.device, stream)
-        self._context = context
-        self._input_name, outputs = _tensor_names(engine)
-        self._input_shape = input_shape(owner.model, shape)
-        _require(context.set_input_shape(self._input_name, self._input_shape), "take this shape of input")
-        self.input = self.zeros(self._input_shape, owner.model.input_type)
-        self._buffers = {self._input_name: self.input}
+        self._context, dimensions = context, input_shape(owner.model, shape, batch)
+        input_name, outputs = _tensor_names(engine)
+        _require(context.set_input_shape(input_name, dimensions), "take this shape of input")
+        self.input = self.zeros(dimensions, owner.model.input_type)
+        self._buffers = {input_name: self.input}
         for name in reversed(outputs):  # each needs an address, though only the first is read
             self.output_shape = tuple(context.get_tensor_shape(name))
             _require(min(self.output_shape) > 0, "run a model whose output's shape depends on the picture")
             self.output_type = np.dtype(_TYPES.get(engine.get_tensor_dtype(name).name, "int64"))
             self.output = self._buffers[name] = self.zeros(self.output_shape, self.output_type)
-        self._set_addresses()
+        for name, buffer in self._buffers.items():
+            _require(context.set_tensor_address(name, buffer.handle), f"bind {name}")
 
     def enqueue(self) -> None:
         _require(self._context.execute_async_v3(self.stream.handle), "run the engine")
-
-    def _set_addresses(self) -> None:
-        for name, buffer in self._buffers.items():
-            _require(self._context.set_tensor_address(name, buffer.handle), f"bind {name}")
-
-
-class _FlexibleBinding(_ContextBinding):
-    """Its context serves other shapes between calls, which a graph would not survive."""
-
-    def enqueue(self) -> None:
-        _require(
-            self._context.set_input_shape(self._input_name, self._input_shape), "take this shape of input"
-        )
-        self._set_addresses()
-        super().enqueue()
-
-    def capture(self, work: Work) -> None:
-        return None
 
 
 def describe_engine_file(path: Path) -> Model:

@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from emulated_gpu import compile_library
@@ -23,11 +22,11 @@ def with_driver(tmp_path_factory):
     compile_library(
         "emulated_driver.cpp", folder / "libcuda.so.1", f"-I{headers}", "-Wl,-soname,libcuda.so.1"
     )
-    support = Path(__file__).parents[3] / "support"
 
     def run(code, **variables):
-        environment = {**os.environ, "LD_LIBRARY_PATH": str(folder), "PYTHONPATH": str(support), **variables}
-        return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+        environment = {**os.environ, "LD_LIBRARY_PATH": str(folder), **variables}
+        command = [sys.executable, "-X", "faulthandler", "-c", code]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
 
     return run
 

@@ -2,12 +2,16 @@ import ctypes.util
 import subprocess
 import sys
 
+import numpy as np
+import onnx
 import pytest
 from dots import card
 from emulated_gpu import EmulatedDevice
 
 from pestwatch.edge import Detector, PestwatchError
+from pestwatch.edge.engines.drift import drawn_card
 from pestwatch.edge.engines.gpu import onnxruntime as cuda_engine
+from pestwatch.edge.engines.gpu.buckets import with_bucketed_convolutions
 from pestwatch.edge.engines.gpu.checks import assert_same
 from pestwatch.edge.engines.telemetry import import_onnxruntime
 
@@ -35,7 +39,8 @@ def test_a_provider_that_is_not_really_active_fails(device, dots_onnx):
 def test_real_io_binding_reads_and_writes_the_pipelines_buffers(device, dots_onnx, monkeypatch):
     runtime = import_onnxruntime()
     image = card([(x, 3 * x % 200) for x in range(5, 380, 19)], (400, 256))
-    expected = Detector(dots_onnx, "onnxruntime", tile=128)(image)
+    cpu = Detector(dots_onnx, "onnxruntime", tile=128)
+    expected = cpu(image)
 
     sessions = []
 
@@ -69,10 +74,35 @@ def test_real_io_binding_reads_and_writes_the_pipelines_buffers(device, dots_onn
     monkeypatch.setattr(runtime, "InferenceSession", StreamSession)
     with Detector(dots_onnx, "cuda", tile=128) as detector:
         assert_same(detector(image), expected)
-        assert len(detector(image[:64])) > 0  # in a second shape, which gets a session of its own
-    assert max(len(session.shapes) for session in sessions) == 1
-    assert len(set().union(*(session.shapes for session in sessions))) == 2
+        for height in (64, 96):
+            assert_same(detector(image[:height]), cpu(image[:height]))
+        assert not detector.engine.fallbacks
+    assert len(sessions[-1].shapes) == 3  # passing shapes share it
     assert len(expected) == 20
+
+
+@pytest.mark.parametrize("name", ["ranger", "yolo11n"])
+def test_bucketed_convolutions_see_one_size_and_change_no_output(name):
+    pytest.importorskip("torch")
+    from pestwatch.benchmarks.subjects import untrained
+    from pestwatch.export.tracing import trace
+
+    plain = trace(untrained(name, drawn_card((128, 128)), 5, 128).network).SerializeToString()
+    bucketed = onnx.load_from_string(with_bucketed_convolutions(plain, 192, False))
+    convolved = [node.input[0] for node in bucketed.graph.node if node.op_type == "Conv"]
+    bucketed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in convolved)
+    options = import_onnxruntime().SessionOptions()
+    options.intra_op_num_threads = 1
+    sessions = [
+        import_onnxruntime().InferenceSession(g, options) for g in (plain, bucketed.SerializeToString())
+    ]
+    sizes = set()
+    for size in ((64, 64), (192, 96), (96, 160)):
+        feed = {"images": drawn_card(size).transpose(2, 0, 1)[None] / np.float32(255)}
+        (expected,), (output, *maps) = (session.run(None, feed) for session in sessions)
+        np.testing.assert_allclose(output, expected, rtol=1e-3, atol=1e-3)
+        sizes.add(tuple(each.shape for each in maps))
+    assert len(sizes) == 1
 
 
 @without_gpu

@@ -18,9 +18,10 @@ from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.app.simulation import SimulatedCard
 from pestwatch.edge.engines.base import BuildCancelledError
 from pestwatch.edge.engines.dequantize import in_half_precision
-from pestwatch.edge.engines.gpu import attempts, plans, tensorrt
+from pestwatch.edge.engines.gpu import attempts, plans, shapes, tensorrt
 from pestwatch.edge.engines.gpu.builder import Profile
 from pestwatch.edge.engines.gpu.checks import assert_same
+from pestwatch.edge.engines.gpu.lane import Lane
 from pestwatch.edge.engines.gpu.plans import CacheEntry
 from pestwatch.edge.engines.loading import load_model
 from pestwatch.edge.model.bundled import BUNDLED_VIDEO_MODEL
@@ -62,7 +63,59 @@ def test_auto_takes_tensorrt_and_finds_what_the_cpu_finds(trt, dots_onnx):
     assert gpu.engine.name == "tensorrt"
     assert len(gpu(image)) == 20 * 11
     assert_same(gpu(image), cpu(image))
-    assert trt.device.graphs == 1
+    assert not gpu.engine.current.fallbacks
+
+
+def test_cameras_that_wait_share_a_batch_and_each_gets_its_own_boxes(trt, tmp_path, monkeypatch):
+    monkeypatch.setattr(shapes, "RUNS_TO_SETTLE", 1)
+    model = dot_model(tmp_path / "dots.onnx", size=96)
+    first = Detector(model, "tensorrt")
+    cameras = [first, Detector(model, first.engine, conf=1.0)] * 6
+    frames = [card([(4 + 7 * n, 20), (50, 40)], (96, 64)) for n in range(12)]
+    scheduler, batches, run = first.engine._settled, [], Lane.run
+    monkeypatch.setattr(Lane, "run", lambda *given: (batches.append(len(given[2])), run(*given))[1])
+    with ThreadPoolExecutor(12) as pool, scheduler.paused():
+        futures = [pool.submit(camera, frame) for camera, frame in zip(cameras, frames, strict=True)]
+        wait_until(lambda: len(scheduler._line) == 12)
+    assert batches[-1] == 12
+    for future, frame in zip(futures[::2], frames[::2], strict=True):
+        assert_same(future.result(), Detector(model, "onnxruntime")(frame))
+    assert [len(future.result()) for future in futures] == [2, 0] * 6
+
+
+def test_closing_while_busy_loses_no_frame(trt, dots_onnx):
+    detector = Detector(dots_onnx, "tensorrt", **AS_IT_IS)
+    with ThreadPoolExecutor(6) as pool:
+        futures = [
+            pool.submit(detector.close) if n % 8 == 7 else pool.submit(detector, CARD) for n in range(24)
+        ]
+    assert [len(each.result()) for n, each in enumerate(futures) if n % 8 != 7] == [3] * 21
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_file_with_a_fixed_shape_and_batch_is_given_no_other(trt, dots_onnx, tmp_path, batch):
+    model = onnx.load(dots_onnx)
+    for dimension, side in zip(
+        model.graph.input[0].type.tensor_type.shape.dim, (batch, 64, 96, 3), strict=True
+    ):
+        dimension.dim_value = side
+    onnx.save(model, tmp_path / "fixed.onnx")
+    gpu, cpu = (
+        Detector(tmp_path / "fixed.onnx", engine, **AS_IT_IS) for engine in ("tensorrt", "onnxruntime")
+    )
+    assert_same(gpu(CARD), cpu(CARD))
+    assert (len(gpu(CARD)), trt.builds, gpu.engine.fallbacks) == (3, ["96x64"], {})
+
+
+def test_if_batches_cannot_be_built_one_input_is(trt, dots_onnx, monkeypatch, caplog):
+    def build(library, model, profile, *rest):
+        if profile.batch > 1:
+            raise PestwatchError("no memory")
+        return trt.build(library, model, profile, *rest)
+
+    monkeypatch.setattr(tensorrt, "build_plan", build)
+    assert len(Detector(dots_onnx, "tensorrt", tile=96)(CARD)) == 3
+    assert "runs without batches, which is slower: no memory" in caplog.text
 
 
 def test_an_engine_is_built_once_and_says_so(trt, dots_onnx, caplog):
@@ -131,7 +184,8 @@ def test_auto_goes_on_after_a_wrong_build_and_does_not_repeat_it(trt, dots_onnx,
     for _ in range(2):
         with Detector(dots_onnx, **AS_IT_IS) as detector:
             assert (len(detector(CARD)), detector.engine.name) == (3, "openvino")
-    assert len(trt.builds) == 1 and caplog.text.count("the GPU is not used (tensorrt: ") == 2
+    assert len(trt.builds) == 2  # with batches, and without
+    assert caplog.text.count("the GPU is not used (tensorrt: ") == 2
     trt.spoil = lambda output: output
     with pytest.raises(PestwatchError, match=r"disagrees with the CPU.*remembered"):
         count(dots_onnx)
