@@ -16,7 +16,7 @@ def with_bucketed_convolutions(network: str | bytes, side: int, channels_last: b
         if isinstance(network, str)
         else onnx.load_from_string(network)
     )
-    graph, nodes = model.graph, []
+    graph, nodes = model.graph, list[onnx.NodeProto]()
 
     def add(kind: str, *inputs: str | list[int], output: str = "", **attributes: int) -> str:
         """A list among the inputs is a constant."""

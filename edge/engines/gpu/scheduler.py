@@ -54,7 +54,7 @@ class Scheduler(Generic[Lane, Item, Result]):
         with self._pausing:
             try:
                 for _ in range(self._lane_count):
-                    self._wait(ticket := _Ticket(object(), 1))
+                    self._wait(ticket := _Ticket[Lane, Item, Result](object(), 1))
                     tickets.append(ticket)
                 yield
             finally:
