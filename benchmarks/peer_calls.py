@@ -66,10 +66,18 @@ def ultralytics_boxes(model: Any, source: Path, size: int | tuple[int, int]) -> 
         yield result.boxes.xyxy.cpu().numpy()
 
 
-def ultralytics_on_gpu(checkpoint: Path, images: Sequence[Image]) -> Contender:
+def ultralytics_in_batches(checkpoint: Path, images: Sequence[Image], size: int, batch: int) -> Contender:
+    """On the GPU, in FP16, where PyTorch has one."""
+    import torch
+
     model = ultralytics_model(checkpoint)
-    settings = {"imgsz": 640, "device": 0, "quantize": 16, "max_det": _MAX_BOXES, "verbose": False}
-    return lambda: (model.predict(image, **settings)[0].boxes.xyxy.cpu().numpy() for image in images)
+    settings: dict[str, Any] = {"imgsz": size, "max_det": _MAX_BOXES, "verbose": False}
+    settings |= {"device": 0, "quantize": 16} if torch.cuda.is_available() else {}
+    return lambda: (
+        result.boxes.xyxy.cpu().numpy()
+        for start in range(0, len(images), batch)
+        for result in model.predict(list(images[start : start + batch]), **settings)
+    )
 
 
 def sahi_model(file: Path | str) -> Any:

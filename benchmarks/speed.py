@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,9 @@ from ..edge.engines import ENGINES, GPU_ENGINES, open_engine
 from ..edge.engines.loading import load_model
 from ..edge.model.bundled import BUNDLED_VIDEO_MODEL
 from ..edge.model.description import BUNDLED_MODEL, is_checkpoint
+from .race import Contender
 from .trial import EAGER, Trial
+from .workloads import PEER_BATCH, pace, write_clip
 
 Row = dict[str, Any]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -47,6 +50,8 @@ class Bench:
     seconds: float
     size: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    cameras: int = 0
+    """With none, no whole job is timed."""
 
     def rows(
         self, subject: str | None, engines: Sequence[str], precisions: Sequence[Precision]
@@ -87,6 +92,17 @@ class Bench:
                 for row in self.rows(name, [EAGER, fastest], ["fp16" if fastest in GPU_ENGINES else "fp32"]):
                     yield row | {"published": figures, "published_on": paper.card if figures else ""}
 
+    def peer_rows(self, checkpoint: Path) -> Iterator[Row]:
+        """Ultralytics' `predict` on the same frame, one at a time and in batches."""
+        from ..models.checkpoint import load_checkpoint
+        from .peer_calls import ultralytics_in_batches
+
+        size = self.size or load_checkpoint(checkpoint).manifest.size
+        for batch in (1, PEER_BATCH):
+            predict = ultralytics_in_batches(checkpoint, [self.frame] * batch, size, batch)
+            fps = pace(partial(_frames_of, predict), self.seconds, 3 * batch).per_second
+            yield {"batch": batch, "precision": _torch_precision("torch"), "fps": fps}
+
     def _file(self, subject: str | None) -> Path:
         if subject is None:
             return BUNDLED_VIDEO_MODEL
@@ -101,7 +117,9 @@ class Bench:
     def _run(self, name: str, file: Path, engine: str, precision: str) -> Row:
         _log.info("Timing %s on %s in %s.", name, engine, precision)
         np.save(self.folder / "frame.npy", self.frame)
-        trial = Trial(str(file), engine, str(self.folder / "frame.npy"), self.seconds, self.settings)
+        clip = str(write_clip(self.frame, self.folder / "clip.h264")) if self.cameras else None
+        frame = str(self.folder / "frame.npy")
+        trial = Trial(str(file), engine, frame, self.seconds, self.settings, clip, self.cameras)
         return {"model": name, "precision": precision} | trial.run()
 
 
@@ -115,6 +133,10 @@ def working_engines(file: Path) -> list[str]:
         except PestwatchError as error:
             _log.debug("%s", error)
     return working or ["auto"]  # whose trial then says why none works
+
+
+def _frames_of(contender: Contender) -> int:
+    return len(list(contender()))
 
 
 def _worthwhile_precisions(engine: str) -> list[Precision]:

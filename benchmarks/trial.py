@@ -19,7 +19,9 @@ from ..edge.engines import HostEngine
 from ..edge.model.decode import decode
 from ..edge.model.description import is_checkpoint
 from ..edge.model.layout import inputs
+from . import workloads
 from .sensors import Sensors, peak_megabytes
+from .workloads import frames_to_settle, pace
 
 EAGER = "eager"
 """In place of an engine's name: the plain PyTorch network, FP32, as the papers time theirs."""
@@ -36,6 +38,9 @@ class Trial:
     seconds: float
     settings: dict[str, Any]
     """`Detector`'s."""
+    clip: str | None = None
+    """An H.264 file, with which the whole jobs are timed too."""
+    cameras: int = 1
 
     def run(self) -> dict[str, Any]:
         """The measurements. PestwatchError if this engine does not run here."""
@@ -49,35 +54,57 @@ class Trial:
 
 def _measure(trial: Trial, started: float) -> dict[str, Any]:
     image, sensors = np.load(trial.frame), Sensors()
+    size = image.shape[1], image.shape[0]
     with _open(trial) as detector:
-        if detector.framing.adapts:  # a camera holds its scale, whereas each photo searches for one
-            held = detector.framing.video_scales((image.shape[1], image.shape[0])).usual
-            detector.framing = replace(detector.framing, scale=held)
+        framing = detector.framing
+        if framing.adapts:  # a camera holds its scale, whereas each photo searches for one
+            detector.framing = replace(framing, scale=framing.video_scales(size).usual)
         boxes = len(detector(image))
         startup_seconds = time.time() - started
         # A call returns with its boxes in host memory, so a GPU has finished by then.
-        _latencies_ms(lambda: detector(image), _WARM_UP_SHARE * trial.seconds)
+        pace(workloads.photo(detector, image), _WARM_UP_SHARE * trial.seconds, frames_to_settle(detector))
         latencies = _latencies_ms(lambda: detector(image), trial.seconds)
         stages = _stages_ms(detector, image, _WARM_UP_SHARE * trial.seconds)
-        _frames_a_second(detector, image, _WARM_UP_SHARE * trial.seconds)
+        _frames_a_second(detector, image, _WARM_UP_SHARE * trial.seconds, frames_to_settle(detector, 4))
         with sensors:
             fps = _frames_a_second(detector, image, trial.seconds)
+        host_megabytes, shape = peak_megabytes(), detector.framing.layout(size).shape
+        detector.framing = framing
+        jobs = _whole_jobs(detector, image, Path(trial.clip), trial) if trial.clip else None
     percentiles = np.percentile(latencies, (50, 95, 99, 100)).tolist()
     return {
         "engine": EAGER if trial.engine == EAGER else detector.engine.name,
-        "input": detector.framing.layout((image.shape[1], image.shape[0])).shape,
+        "input": shape,
         "boxes": boxes,
         "fps": fps,
         "frames_timed": len(latencies),
         "latency_ms": dict(zip(("p50", "p95", "p99", "max"), percentiles, strict=True)),
         "mean_latency_ms": float(np.mean(latencies)),
         "stages_ms": stages,
-        "host_megabytes": peak_megabytes(),
+        "whole_jobs": jobs,
+        "host_megabytes": host_megabytes,
         "gpu_megabytes": sensors.gpu_megabytes,
         "model_megabytes": Path(trial.model).stat().st_size / 1e6,
         "startup_seconds": startup_seconds,
         "watts": sensors.watts,
         "joules_a_frame": sensors.watts and sensors.watts / fps,
+    }
+
+
+def _whole_jobs(detector: Detector, image: Image, clip: Path, trial: Trial) -> dict[str, Any]:
+    """Decoding included. The photo has four times the frame's pixels."""
+    seconds, settling = trial.seconds / 2, frames_to_settle(detector)
+    video = pace(workloads.video(detector, clip), seconds, settling)
+    cameras = pace(workloads.cameras(detector, clip, trial.cameras), seconds, settling * trial.cameras)
+    tiled, size = workloads.tiled(detector), (2 * image.shape[1], 2 * image.shape[0])
+    photo = pace(workloads.photo(tiled, workloads.as_jpeg(workloads.mosaic(image, size))), seconds, settling)
+    return {
+        "video_fps": video.per_second,
+        "cameras": trial.cameras,
+        "cameras_fps": cameras.per_second,
+        "camera_cpu_ms": cameras.cpu_ms,
+        "photo_tiles": len(tiled.framing.layout(size).origins),
+        "photo_ms": 1000 / photo.per_second,
     }
 
 
@@ -101,12 +128,12 @@ def _latencies_ms(work: Callable[[], object], seconds: float) -> list[float]:
     return [1000 * float(step) for step in np.diff(marks)]
 
 
-def _frames_a_second(detector: Detector, image: Image, seconds: float) -> float:
+def _frames_a_second(detector: Detector, image: Image, seconds: float, fewest: int = 0) -> float:
     """With several frames in flight, as for a file."""
 
     def frames() -> Iterator[Frame]:
         number = 0
-        while number < 4 or time.perf_counter() - start < seconds:
+        while number < max(fewest, 4) or time.perf_counter() - start < seconds:
             yield Frame("bench", number, 0.0, Picture.of(image))
             number += 1
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -48,6 +49,13 @@ def _parse_frame(_context: click.Context, _option: click.Parameter, text: str) -
 @click.option("--size", type=click.IntRange(64, 4096), metavar="PIXELS", help="A checkpoint's input size.")
 @options.tile_option
 @options.scale_option
+@click.option(
+    "--cameras",
+    type=click.IntRange(0, 256),
+    default=4,
+    help="How many to time at once (default: 4). With 0, no video or tiled photo is timed either.",
+)
+@click.option("--peer", is_flag=True, help="Also time Ultralytics, on one of its .pt files.")
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=2.0, help="For each measurement.")
 @options.json_option
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.png")
@@ -59,14 +67,20 @@ def command(
     frame: tuple[int, int] | Path,
     insects: int,
     size: int | None,
+    cameras: int,
+    peer: bool,
     seconds: float,
     json_file: str | None,
     plot: Path | None,
     **settings: Any,
 ) -> None:
-    """Measure speed, latency, memory and power. A time runs from a frame in memory to its boxes."""
+    """Measure speed, latency, memory and power. On frames in memory, a video, cameras and a tiled photo."""
     if papers and (subject or engines or precisions or size or any(settings.values())):
         raise click.UsageError("--papers fixes the models, the engines and the size.")
+    if peer and not (subject or "").lower().endswith(".pt"):
+        raise click.UsageError("--peer needs an Ultralytics .pt file as the model.")
+    if peer and not find_spec("ultralytics"):
+        raise click.UsageError("--peer needs Ultralytics; run: pip install ultralytics")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("give a .png, .svg or .pdf file.", param_hint="--plot")
 
@@ -81,15 +95,20 @@ def command(
     frame = (640, 640) if papers else frame
     image = read_photo(frame) if isinstance(frame, Path) else scattered_card(frame, insects)
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(image, insects, Path(folder), seconds, size, settings)
+        bench = Bench(image, insects, Path(folder), seconds, size, settings, 0 if papers else cameras)
         rows = list(bench.paper_rows() if papers else bench.rows(subject, engines, precisions))
+        peer_rows = list(bench.peer_rows(Path(subject))) if peer and subject else []
 
     machine, file = describe_machine(), sys.stderr if json_file == "-" else sys.stdout
     hardware = "; ".join(machine[part] for part in ("board", "gpu", "cpu") if part in machine)
-    title = f"{image.shape[1]}x{image.shape[0]} frames, batch 1, on {hardware}"
+    title = f"{image.shape[1]}x{image.shape[0]} frames, on {hardware}"
     (_print_papers if papers else _print_speed)(rows, title, file)
+    if peer_rows:
+        lines = [[f"batch {row['batch']}, {row['precision']}", f"{row['fps']:.1f}"] for row in peer_rows]
+        print_table(["Ultralytics", "frames a second"], lines, "The peer, on the same frames", file)
     if json_file:
-        write_json({"machine": machine, "frame": image.shape[1::-1], "results": rows}, json_file)
+        results = {"results": rows, "peer": peer_rows}
+        write_json({"machine": machine, "frame": image.shape[1::-1], **results}, json_file)
     if plot:
         plot.parent.mkdir(parents=True, exist_ok=True)
         plot_speed(rows, title, plot)
@@ -103,6 +122,7 @@ def _print_speed(rows: list[Row], title: str, file: TextIO) -> None:
             "frames a second": row["fps"],
             **{f"latency {name}, ms": value for name, value in row["latency_ms"].items()},
             **{f"  {name}, ms": value for name, value in row["stages_ms"].items()},
+            **_whole_job_figures(row["whole_jobs"]),
             "host memory, MB": row["host_megabytes"],
             "GPU memory, MB": row["gpu_megabytes"],
             "model, MB": row["model_megabytes"],
@@ -121,6 +141,17 @@ def _print_speed(rows: list[Row], title: str, file: TextIO) -> None:
     print_table(
         [rows[0]["model"], *(f"{row['engine']} {row['precision']}" for row in rows)], lines, title, file
     )
+
+
+def _whole_job_figures(jobs: Row | None) -> dict[str, float]:
+    if not jobs:
+        return {}
+    return {
+        "H.264 video, frames a second": jobs["video_fps"],
+        f"cameras ({jobs['cameras']}), frames a second in all": jobs["cameras_fps"],
+        "  CPU time a frame, ms": jobs["camera_cpu_ms"],
+        f"JPEG photo in {jobs['photo_tiles']} tiles, ms": jobs["photo_ms"],
+    }
 
 
 def _print_papers(rows: list[Row], title: str, file: TextIO) -> None:

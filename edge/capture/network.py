@@ -11,7 +11,7 @@ from typing import Any
 import av
 
 from ..core.errors import PestwatchError
-from . import digest, gstreamer
+from . import digest, gstreamer, nvdec
 from .address import Address, source_name
 from .decoding import Damage, decoded_frames, picture_of, video_stream
 from .frame import Frame, Gap, Picture
@@ -46,35 +46,32 @@ def is_recording(url: str, timeout_seconds: float) -> bool:
 
 
 def stream_pictures(url: str, timeout_seconds: float) -> Generator[Picture, None, None]:
-    """One connection to a network camera. A damaged frame is passed over: the next is on its way."""
-    name, last_good = source_name(url), None
+    """One connection to a network camera."""
     try:
         with _open(url, timeout_seconds) as container:
-            stream, opened = video_stream(container, name), time.monotonic()
-            with closing(_frames(container, stream, name, timeout_seconds)) as frames:
-                for decoded in frames:
-                    if not isinstance(decoded, Damage):
-                        yield picture_of(decoded, stream)
-                        last_good = time.monotonic()
-                    elif time.monotonic() - (last_good or opened) > timeout_seconds:
-                        raise PestwatchError(f"only damaged pictures for {timeout_seconds:g} s")
+            yield from camera_pictures(container, source_name(url), timeout_seconds)
     except av.ExitError:
         raise PestwatchError(f"no picture for {timeout_seconds:g} s") from None
     except av.FFmpegError as error:
         raise PestwatchError(error.strerror) from None  # its full text holds the address
+
+
+def camera_pictures(container: Any, name: str, timeout_seconds: float) -> Generator[Picture, None, None]:
+    """A damaged frame is passed over: the next is on its way."""
+    stream, opened, last_good = video_stream(container, name), time.monotonic(), None
+    with closing(_frames(container, stream, name, timeout_seconds)) as frames:
+        for decoded in frames:
+            if not isinstance(decoded, Damage):
+                yield picture_of(decoded, stream)
+                last_good = time.monotonic()
+            elif time.monotonic() - (last_good or opened) > timeout_seconds:
+                raise PestwatchError(f"only damaged pictures for {timeout_seconds:g} s")
     if last_good is None:
         raise PestwatchError("what it sends is no picture")
 
 
 def _frames(container: Any, stream: Any, name: str, timeout_seconds: float) -> Generator[Any, None, None]:
-    codec = stream.codec_context
-    suits_hardware = (
-        container.format.name == "rtsp"
-        and codec.name in gstreamer.PARSERS
-        and gstreamer.is_unpadded((codec.width, codec.height))
-    )
-    if suits_hardware and name not in _refused_by_hardware and gstreamer.has_hardware_decoder():
-        frames = gstreamer.decoded_frames(codec, _packets(container, stream), timeout_seconds)
+    if name not in _refused_by_hardware and (frames := _from_hardware(container, stream, timeout_seconds)):
         with closing(frames):
             try:
                 yield from islice(frames, 1)
@@ -87,10 +84,23 @@ def _frames(container: Any, stream: Any, name: str, timeout_seconds: float) -> G
     yield from decoded_frames(container, stream)
 
 
+def _from_hardware(container: Any, stream: Any, timeout_seconds: float) -> Generator[Any, None, None] | None:
+    codec = stream.codec_context
+    # Their packets carry the start codes that a hardware decoder needs.
+    if container.format.name not in ("rtsp", codec.name) or codec.name not in gstreamer.PARSERS:
+        return None
+    if nvdec.has_hardware_decoder():
+        return nvdec.decoded_frames(codec, _packets(container, stream))
+    if gstreamer.is_unpadded((codec.width, codec.height)) and gstreamer.has_hardware_decoder():
+        return gstreamer.decoded_frames(codec, _packets(container, stream), timeout_seconds)
+    return None
+
+
 def _packets(container: Any, stream: Any) -> Iterator[bytes]:
     """From the first key frame on, after the parameter sets, which a camera may send only when asked."""
     yield stream.codec_context.extradata or b""
-    yield from map(bytes, dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream)))
+    packets = dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream))
+    yield from (bytes(packet) for packet in packets if packet.size)
 
 
 def _open(url: str, timeout_seconds: float) -> Any:

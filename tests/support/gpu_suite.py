@@ -5,6 +5,7 @@ import sys
 import tempfile
 import traceback
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ import torch
 from pestwatch.benchmarks.gpu import gpu_engines
 from pestwatch.benchmarks.race import f1
 from pestwatch.benchmarks.subjects import untrained
+from pestwatch.benchmarks.workloads import write_clip
 from pestwatch.edge import Detector
 from pestwatch.edge.app.simulation import scattered_card
+from pestwatch.edge.capture.sources import open_source
 from pestwatch.edge.engines.gpu.checks import device_checks
 from pestwatch.edge.engines.gpu.device import open_device
+from pestwatch.edge.engines.gpu.shapes import RUNS_TO_SETTLE
 from pestwatch.edge.model.description import Model
 from pestwatch.models.torch_engine import TorchEngine, as_network_input
 from pestwatch.models.training.cuda_graphs import CudaGraphPasses
@@ -38,6 +42,44 @@ def check_engines_find_the_cpus_boxes(architecture):
             checked.append(engine.name)
     assert checked, "no engine ran on the GPU"
     return checked
+
+
+def check_quick_ways_keep_the_boxes(architecture):
+    """Mixed sizes in batches of tiles, with nothing fallen back."""
+    card = scattered_card((640, 360), 20)
+    checkpoint = untrained(architecture, card, 20, 320)
+    model = Model(Path(), checkpoint.manifest)
+    photos = [
+        np.ascontiguousarray(card[:height, :width]) for width, height in ((640, 360), (400, 130), (150, 300))
+    ]
+    expected = Detector(model, TorchEngine(model, checkpoint.network), tile=192)(photos)
+    checked = []
+    with tempfile.TemporaryDirectory() as folder:
+        for engine in gpu_engines(checkpoint, Path(folder)):
+            with Detector(engine.model, engine, tile=192) as detector:
+                agreement = f1([found.xyxy for found in detector(photos)], [e.xyxy for e in expected], 0.9)
+                for _ in range(RUNS_TO_SETTLE):  # and now in graphs of their own
+                    settled = detector(card)
+                agreement = min(agreement, f1([settled.xyxy], [expected[0].xyxy], 0.9))
+            assert agreement > 0.85 and not engine.fallbacks, (engine.name, agreement, engine.fallbacks)
+            checked.append(engine.name)
+    return checked
+
+
+def check_nvdec_gives_ffmpegs_frames():
+    if not (find_spec("av") and find_spec("PyNvVideoCodec")):
+        return "(left out: it needs PyAV and PyNvVideoCodec)"
+    import av
+
+    from pestwatch.edge.capture.network import camera_pictures
+
+    with tempfile.TemporaryDirectory() as folder:
+        clip = write_clip(scattered_card((1920, 1080), 20), Path(folder) / "clip.h264")
+        with av.open(str(clip)) as container:
+            pictures = list(camera_pictures(container, "clip", 10))
+        for picture, frame in zip(pictures, open_source(str(clip)), strict=True):
+            assert len(picture.planes.chroma) == 1, "the CPU has decoded"
+            np.testing.assert_array_equal(picture.planes.luma[:, :1920], frame.picture.planes.luma[:, :1920])
 
 
 def check_graphs_give_the_plain_gradients(architecture):
@@ -74,6 +116,9 @@ def check_graphs_give_the_plain_gradients(architecture):
 
 if __name__ == "__main__":
     suite = dict(device_checks(open_device()))
+    suite["check_nvdec_gives_ffmpegs_frames"] = check_nvdec_gives_ffmpegs_frames
+    for name in ("yolo11n", "ranger"):
+        suite[f"check_quick_ways_keep_the_boxes: {name}"] = partial(check_quick_ways_keep_the_boxes, name)
     for name in ("yolo11n", "yolo12n", "cantaloupe", "kma", "wsd", "scout"):
         for check in (check_engines_find_the_cpus_boxes, check_graphs_give_the_plain_gradients):
             suite[f"{check.__name__}: {name}"] = partial(check, name)

@@ -13,12 +13,13 @@ import tensorrt_stand_in
 from dots import card, dot_model
 from rtsp import wait_until
 from tensorrt_stand_in import StandIn, real_bindings
+from videos import write_video
 
 from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.app.simulation import SimulatedCard
 from pestwatch.edge.engines.base import BuildCancelledError
 from pestwatch.edge.engines.dequantize import in_half_precision
-from pestwatch.edge.engines.gpu import attempts, plans, shapes, tensorrt
+from pestwatch.edge.engines.gpu import attempts, pipeline, plans, shapes, tensorrt
 from pestwatch.edge.engines.gpu.builder import Profile
 from pestwatch.edge.engines.gpu.checks import assert_same
 from pestwatch.edge.engines.gpu.lane import Lane
@@ -81,6 +82,21 @@ def test_cameras_that_wait_share_a_batch_and_each_gets_its_own_boxes(trt, tmp_pa
     for future, frame in zip(futures[::2], frames[::2], strict=True):
         assert_same(future.result(), Detector(model, "onnxruntime")(frame))
     assert [len(future.result()) for future in futures] == [2, 0] * 6
+
+
+def test_a_videos_planes_go_to_the_kernel_and_a_dark_frame_is_no_zero(trt, dots_onnx, tmp_path, monkeypatch):
+    clip = write_video(tmp_path / "v.mp4", [CARD, CARD, np.zeros_like(CARD), CARD])
+    expected = list(Detector(dots_onnx, "onnxruntime", **AS_IT_IS).stream(clip))
+    monkeypatch.setattr(pipeline, "rendered", None)  # so that no frame can be converted for the engine
+    found = list(Detector(dots_onnx, **AS_IT_IS).stream(clip, skip_still=True))
+    assert [(len(r.detections), r.detections.problem) for r in found] == [
+        (3, ""),
+        (3, ""),
+        (0, "too dark"),
+        (3, ""),
+    ]
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(*(sorted(r.detections.xyxy.tolist()) for r in (ours, theirs)))
 
 
 def test_closing_while_busy_loses_no_frame(trt, dots_onnx):
