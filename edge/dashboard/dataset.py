@@ -2,7 +2,6 @@
 
 import io
 import json
-import sys
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +10,6 @@ from typing import IO, NamedTuple
 
 import numpy as np
 import yaml
-from PIL import Image
 
 from ..core.arrays import Size
 from ..core.boxes import centres, sides
@@ -21,8 +19,9 @@ from ..output.spreadsheet import CSV_ENCODING, SpreadsheetWriter
 from ..reports.periods import DAY, local_time
 from ..reports.tally import site_zone
 from ..store.album import Box, boxes_on, kept_photos, marked_photos
-from ..store.photos import crop_window, photo_jpeg
-from ..store.review import Insect, crop_path, judged_insects, sources
+from ..store.crops import Crop, read_crop
+from ..store.photos import photo_jpeg
+from ..store.review import Insect, judged_insects, sources
 from ..store.store import Store
 
 _VALIDATED_ONE_IN = 5
@@ -70,9 +69,9 @@ def write_dataset(store: Store, file: IO[bytes]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for sample in photos:
             write(sample)
-        for insect in list(left.values()):
-            if path := crop_path(store, insect.event.id):
-                write(_crop(insect, path))
+        for event, insect in list(left.items()):
+            if crop := read_crop(store, event, insect.event.box):
+                write(_crop(insect, crop, store.pictures.path("crops", event)))
         # With one card there is nothing to hold out, and scores will flatter.
         used = sorted({name.split("/")[1] for name in archive.namelist()}) or ["train"]
         splits = {"train": f"images/{used[0]}", "val": f"images/{used[-1]}", "names": list(class_ids)}
@@ -95,18 +94,9 @@ def _photos(store: Store, unshown: dict[int, Insect]) -> Iterator[_Sample]:
             )
 
 
-def _crop(insect: Insect, path: Path) -> _Sample:
-    event = insect.event
-    box = event.x0, event.y0, event.x1, event.y1
-    with Image.open(path) as image:
-        size = image.size
-    left, top, right, bottom = crop_window(box, (sys.maxsize, sys.maxsize))
-    # A large one was scaled down. At a frame's edge only one side is cut short.
-    scale = min(max(size[0] / (right - left), size[1] / (bottom - top)), 1)
-    xyxy = (scale * np.subtract(box, (left, top) * 2)).tolist()
-    return _Sample(
-        f"crop-{event.id}", size, [Box(xyxy, insect.label, insect)], _group(insect), path.read_bytes
-    )
+def _crop(insect: Insect, crop: Crop, path: Path) -> _Sample:
+    boxes, (height, width, _) = [Box(crop.xyxy[0].tolist(), insect.label, insect)], crop.image.shape
+    return _Sample(f"crop-{insect.event.id}", (width, height), boxes, _group(insect), path.read_bytes)
 
 
 def _group(insect: Insect) -> _Group:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..capture.frame import Frame
-from ..core.arrays import Boxes, Floats
+from ..core.arrays import Boxes
 from ..core.boxes import match
 from ..core.detections import Detections
+from .clarity import CLEARER, SECONDS_APART, clarities
 from .examples import Examples
-from .features import WIDTH, Features, cut, embed
+from .features import Features, cut, embed
 from .names import Names
 from .species import NOT_AN_INSECT
 
 _SAME_INSECT_IOU = 0.2
 _FORGET_SECONDS = 1.0
-_SIGHTINGS, _SECONDS_BETWEEN_SIGHTINGS = 3, 1.0  # the first may show half an insect, or a blur
 
 
 class Namer:
@@ -37,7 +37,7 @@ class Namer:
         return self.relabel(found, self.names(self.embed(frame, found.xyxy)))
 
     def for_one_pass(self) -> Callable[[Frame, Detections], Detections]:
-        """As `name`, but a video's insects are not embedded again in each frame, which must come in order."""
+        """As `name`, but in a video from each insect's clearest sighting so far. Frames come in order."""
         in_view = _InView(self)
         return lambda frame, found: (self.name if frame.is_photo else in_view.name)(frame, found)
 
@@ -59,11 +59,10 @@ class Namer:
 
 @dataclass
 class _Insect:
-    feature_sums: Floats
     box: Boxes
     seen_at: float = 0.0
-    embedded_at: float = -np.inf
-    sightings: int = 0
+    clarity: float = -1.0
+    """Of the sighting that named it."""
     name: str | None = None
 
 
@@ -73,6 +72,7 @@ class _InView:
     def __init__(self, namer: Namer) -> None:
         self._namer, self._source = namer, ""
         self._insects: list[_Insect] = []
+        self._weighed_at = 0.0
 
     def name(self, frame: Frame, found: Detections) -> Detections:
         now, recent = frame.time, self._insects if frame.source == self._source else []
@@ -84,21 +84,16 @@ class _InView:
         insects = []
         for row, box in enumerate(found.xyxy):
             if row not in known:
-                recent.append(_Insect(np.zeros(WIDTH, np.float32), box))
+                recent.append(_Insect(box))
             insects.append(insect := known.get(row, recent[-1]))
             insect.box, insect.seen_at = box, now
         self._insects, self._source = recent, frame.source
 
-        if due := [
-            each
-            for each in insects
-            if each.sightings < _SIGHTINGS and now - each.embedded_at >= _SECONDS_BETWEEN_SIGHTINGS
-        ]:
-            features = self._namer.embed(frame, np.array([each.box for each in due]))
-            for insect, sighting in zip(due, features, strict=True):
-                insect.feature_sums += sighting
-                insect.sightings, insect.embedded_at = insect.sightings + 1, now
-            means = np.array([each.feature_sums / each.sightings for each in due])
-            for insect, name in zip(due, self._namer.names(means), strict=True):
-                insect.name = name
+        is_due = len(known) < len(found) or abs(now - self._weighed_at) >= SECONDS_APART
+        if insects and is_due:
+            self._weighed_at, clarity = now, clarities(frame.image, found.xyxy)
+            rows = np.flatnonzero(clarity > [CLEARER * each.clarity for each in insects])
+            names = self._namer.names(self._namer.embed(frame, found.xyxy[rows]))
+            for row, name in zip(rows, names, strict=True):
+                insects[row].clarity, insects[row].name = clarity[row], name
         return self._namer.relabel(found, [each.name for each in insects])

@@ -26,9 +26,13 @@ def refresh(store: Store) -> None:
         for name, since in take_stale(database).items():
             is_trap = any(source.mode == "trap" for source in sources_in(database, name))
             if name in replays and is_trap and not is_collector:
-                from ..store.traps import TrapKeeper  # it loads OpenCV, which a verdict does without
+                # These load OpenCV, which a verdict does without.
+                from ..store.learning import NamingAtOnce
+                from ..store.traps import TrapKeeper
 
+                naming = NamingAtOnce(store, database)
                 since = min(since, TrapKeeper(store, name, zone).update(database).revised_from or since)
+                naming.name_revised()
             raised += update_alerts(database, name, store.new_id, since)
         return raised
 

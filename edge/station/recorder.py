@@ -13,6 +13,9 @@ from ..capture.frame import Frame, Gap
 from ..detect.detector import Detector, Result
 from ..reports.alerts import update_alerts
 from ..reports.refresh import log_alerts
+from ..store.crops import ClearerCrops
+from ..store.embedding import replace_crops
+from ..store.learning import NamingAtOnce
 from ..store.records import Alert, Batch, File, Source
 from ..store.rows import write_batch
 from ..store.store import Store
@@ -47,10 +50,13 @@ class Recorder(ABC):
         """Of the last frame."""
         self.track_numbers: list[int | None] = []
         """Of the last frame's boxes, where insects are followed."""
+        self.events_in_view: list[int] = []
+        """For each of the last frame's boxes, its catch or visit, or 0."""
         self.problem = ""
         """Why the counter could make nothing of the last frame."""
         self._repairs: list[tuple[Batch, Repair]] = []
         """Each with what was counted before it."""
+        self._sightings, self._clearer = ClearerCrops(self.store), dict[int, bytes]()
 
     @abstractmethod
     def detect(self, items: Iterable[Frame | Gap]) -> Generator[Result | Gap, None, None]: ...
@@ -76,6 +82,10 @@ class Recorder(ABC):
     def finish(self) -> None:  # noqa: B027 - most counters have nothing open
         """The source has ended."""
 
+    def weigh_sightings(self, result: Result) -> None:
+        """Of the `events_in_view`. At the next commit, a clearer one replaces its insect's crop."""
+        self._clearer |= self._sightings.on(result.frame, self.events_in_view, result.detections.xyxy)
+
     def commit(self) -> None:
         """If this fails, all is kept for the next time."""
         self.remember()
@@ -84,11 +94,13 @@ class Recorder(ABC):
         self.files = {}
 
         def work(database: sqlite3.Connection) -> list[Alert]:
+            naming = NamingAtOnce(self.store, database)
             for earlier, repair in self._repairs:
                 write_batch(database, earlier)
                 repair_times(database, self.name, repair)
             write_batch(database, batch)
             revised_from = self.conclude(database)
+            naming.name_revised(replace_crops(self.store, database, self._clearer))
             if self.time is None:
                 return []
             return update_alerts(database, self.name, self.store.new_id, revised_from, self.time)
@@ -96,7 +108,7 @@ class Recorder(ABC):
         if batch.records or batch.amendments or batch.memory or self._repairs:
             self.store.keep_pictures(batch)
             log_alerts(self.store.write(work))
-        self.batch, self._repairs = Batch(), []
+        self.batch, self._repairs, self._clearer = Batch(), [], {}
 
     def repair(self, repair: Repair) -> None:
         """The next commit moves all that has been counted so far."""

@@ -32,6 +32,8 @@ class TrapRecorder(Recorder):
         self._kept_scale = self.store.note("scale", {}, self.name).get(self._key)
         self._scale = SteadyScale(self._kept_scale)
         self._photos: dict[int, NewPhoto] = {}
+        self._last: Result | None = None
+        """The last frame's, if it is among those."""
         self._is_late = self._is_live = False
         self._outage = ""
         self._outcome = Outcome(None, [], [])
@@ -46,6 +48,7 @@ class TrapRecorder(Recorder):
         if self._outage and self.time is not None and frame.time - self.time > 1.5 * interval:
             records.append(Look(self.store.new_id(), self.name, self.time + interval, None, self._outage))
         self._outage, self._is_live, self.time = "", frame.live, frame.time
+        self.events_in_view = []
 
         number = self.store.new_id()
         # A live frame's time is the clock's own, even where the timeline has had to move it.
@@ -62,6 +65,7 @@ class TrapRecorder(Recorder):
             # Of photos that wait, only the last keeps its pixels.
             self._photos = {key: photo._replace(frame=None) for key, photo in self._photos.items()}
             self._photos[number] = NewPhoto(observation, frame)
+        self._last = result if result.observation else None
 
     def interrupt(self, gap: Gap) -> None:
         if gap.live:
@@ -77,12 +81,16 @@ class TrapRecorder(Recorder):
         if self._scale.step != self._kept_scale:
             set_note(database, "scale", {self._key: self._scale.step}, self.name)
         self._outcome = self._keeper.update(database, self._photos)
+        if last := self._last:
+            self.events_in_view = self._keeper.events_at(database, max(self._photos), last.detections.xyxy)
+            self.weigh_sightings(last)
         return self._outcome.revised_from
 
     def commit(self) -> None:
         self._outcome = Outcome(None, [], [])
         super().commit()
         self._photos, self._kept_scale, self.problem = {}, self._scale.step, self._outcome.problem
+        self._last = None
         for card in self._outcome.new_cards:
             _log.info("%s: a new card%s", self.name, card.label and f" in {card.label}")
         if self._is_live and self._outcome.new_catches:

@@ -72,7 +72,7 @@ class VideoRecorder(Recorder):
         self._video = frame.source
         if is_other_video or (frame.live and step > _OUTAGE_SECONDS):
             self.finish()
-        self.track_numbers = []
+        self.track_numbers, self.events_in_view = [], []
         if not result.detections.problem:
             self._watch(frame, result.detections.truncated)
             self.count(result, self._regions)

@@ -11,7 +11,9 @@ from ..core.regions import Regions
 from ..counting.tracking.tracker import Tracker
 from ..counting.tracking.visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, VisitEvent
 from ..detect.detector import Result
-from ..store.photos import as_jpeg, crop_jpeg
+from ..naming.clarity import SECONDS_APART
+from ..store.crops import crop_jpeg
+from ..store.photos import as_jpeg
 from ..store.records import Event, Kind, Photo
 from ..store.sources import last_photo_time
 from .recorder import Assignment
@@ -40,6 +42,7 @@ class VisitRecorder(VideoRecorder):
         self._counter = VisitCounter(tracker, None, state)
         self._open = {row[0]: _Visit(*row[1:]) for row in self.state["open"]} if state else {}
         self._photo_time = last_photo_time(self.store, self.name)
+        self._weighed_at = 0.0
         self._doubtful: bool = self.state.get("doubtful", False)
 
     @property
@@ -56,8 +59,14 @@ class VisitRecorder(VideoRecorder):
         for event in events:
             self._note(event)
         self.track_numbers = [number or None for number in self._counter.visits_in_view]
+        self.events_in_view = [
+            self._open[n].id if n in self._open else 0 for n in self._counter.visits_in_view
+        ]
         began = {self._open[each.visit].id: each.xyxy for each in events if isinstance(each, VisitBegan)}
         self.batch.crops |= {number: crop_jpeg(frame, box) for number, box in began.items()}
+        if began or abs(frame.time - self._weighed_at) >= SECONDS_APART:
+            self.weigh_sightings(result)
+            self._weighed_at = frame.time
         if began and abs(frame.time - self._photo_time) >= _PHOTO_SECONDS:
             self._keep_photo(result)
 
@@ -73,11 +82,8 @@ class VisitRecorder(VideoRecorder):
 
     def _keep_photo(self, result: Result) -> None:
         frame, number = result.frame, self.store.new_id()
-        events = (
-            self._open[visit].id if visit in self._open else 0 for visit in self._counter.visits_in_view
-        )
         boxes = result.detections.xyxy.astype(float).round(1).tolist()
-        rows = [[event, *box] for event, box in zip(events, boxes, strict=True)]
+        rows = [[event, *box] for event, box in zip(self.events_in_view, boxes, strict=True)]
         self.batch.records.append(Photo(number, self.name, frame.time, *frame.size, json.dumps(rows)))
         self.batch.photos[number], self._photo_time = as_jpeg(frame.image), frame.time
 

@@ -1,6 +1,7 @@
 """Writes a trap counter's catches as events. Through any replay, an insect keeps its id, crop and verdict."""
 
 import json
+import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
@@ -26,7 +27,7 @@ class CatchWriter:
 
     def write(self, changes: trap.Changes) -> None:
         catches = {catch.key: catch for update in changes.cards for catch in update.catches}
-        events = {key: catch.inherited or self.event_of(key) for key, catch in catches.items()}
+        events = {key: catch.inherited or event_of(self._database, key) for key, catch in catches.items()}
         replayed = [update.card.key for update in changes.cards if update.whole] + self._drop_cards(changes)
         of_those = "card IN (SELECT value FROM json_each(?)) AND same_as IS NOT id ORDER BY withdrawn, id"
         matched = set(events.values())
@@ -37,22 +38,15 @@ class CatchWriter:
                 events[key] = event.id
                 self._database.execute("DELETE FROM catch_keys WHERE event = ?", (event.id,))
             else:
-                twin = key and (events.get(key) or self.event_of(key))
+                twin = key and (events.get(key) or event_of(self._database, key))
                 self._put(
                     event._replace(withdrawn=True, same_as=twin if twin and twin != event.id else None), event
                 )
         for key, catch in catches.items():
             self._write_catch(catch, events[key])
         for key in (key for update in changes.cards for key in update.withdrawn if key not in catches):
-            for event in select(self._database, Event, "id = ?", self.event_of(key)):
+            for event in select(self._database, Event, "id = ?", event_of(self._database, key)):
                 self._put(event._replace(withdrawn=True), event)
-
-    def event_of(self, key: trap.CatchKey) -> int:
-        """0 if it has none."""
-        row = self._database.execute(
-            'SELECT event FROM catch_keys WHERE photo = ? AND "row" = ?', key
-        ).fetchone()
-        return int(row[0]) if row else 0
 
     def renumber_photos(self, card: int) -> None:
         """After a replay, a box on a kept photo may be another catch, and an insect may have been added."""
@@ -60,7 +54,9 @@ class CatchWriter:
         for photo in select(self._database, Photo, observed, card):
             boxes = [tuple(box) for _, *box in json.loads(photo.boxes)]
             keys = self._counter.catches_at(photo.id, boxes)
-            by_event = {self.event_of(key): box for key, box in zip(keys, boxes, strict=True) if key}
+            by_event = {
+                event_of(self._database, key): box for key, box in zip(keys, boxes, strict=True) if key
+            }
             first_seen = select(
                 self._database, Event, "card = ? AND photo = ? AND NOT withdrawn", card, photo.id
             )
@@ -124,3 +120,9 @@ class CatchWriter:
         doubts = """SELECT min(looks.doubtful AND NOT (?3 AND coalesce(clock_error, 0)))
             FROM looks LEFT JOIN receipts USING (id) WHERE looks.source = ?1 AND looks.time = ?2 AND card"""
         return bool(self._database.execute(doubts, (self._source, time, unless_repaired)).fetchone()[0])
+
+
+def event_of(database: sqlite3.Connection, key: trap.CatchKey) -> int:
+    """0 if it has none."""
+    row = database.execute('SELECT event FROM catch_keys WHERE photo = ? AND "row" = ?', key).fetchone()
+    return int(row[0]) if row else 0

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from .statements import mark_stale
@@ -77,16 +77,24 @@ def keep_vectors(database: sqlite3.Connection, new: dict[int, bytes], oldest_cro
     database.execute(f"DELETE FROM features WHERE event < ? AND NOT {is_judged}", (oldest_crop,))
 
 
+def forget_unjudged(database: sqlite3.Connection, events: Sequence[int]) -> list[int]:
+    """Deletes the vectors of those with no verdict or name, and returns them."""
+    those, listed = f"SELECT id FROM events WHERE id {_AMONG} AND {_UNJUDGED}", (json.dumps(events),)
+    database.execute(f"DELETE FROM features WHERE event IN ({those})", listed)
+    return [event for (event,) in database.execute(those, listed)]
+
+
 def learnt_labels(database: sqlite3.Connection, events: Sequence[int]) -> dict[int, str | None]:
     sql = f"SELECT id, learnt_label FROM events WHERE id {_AMONG}"
     return dict(database.execute(sql, (json.dumps(events),)))
 
 
-def write_learnt(database: sqlite3.Connection, name: str | None, events: Collection[int]) -> None:
+def write_learnt(database: sqlite3.Connection, by_name: Mapping[str | None, Sequence[int]]) -> None:
     """A visit's entries and crossings take its name."""
     these = "id IN (SELECT value FROM json_each(?1)) OR visit IN (SELECT value FROM json_each(?1))"
-    listed = json.dumps(list(events))
-    database.execute(f"UPDATE events SET learnt_label = ?2 WHERE {these}", (listed, name))
+    for name, events in by_name.items():
+        database.execute(f"UPDATE events SET learnt_label = ?2 WHERE {these}", (json.dumps(events), name))
+    listed = json.dumps([event for events in by_name.values() for event in events])
     database.execute(
         f"INSERT INTO revisions SELECT NULL, 'events', id, random() FROM events WHERE {these}", (listed,)
     )

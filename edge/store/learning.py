@@ -4,8 +4,8 @@ import logging
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from ..core.backoff import Backoff
@@ -15,7 +15,7 @@ from ..naming.names import Names
 from ..naming.species import ANY_INSECT, NOT_AN_INSECT
 from ..naming.standing import SpeciesScore
 from . import features as sql
-from .crops import features_of
+from .embedding import features_of
 from .lessons import Lesson
 from .store import Store
 
@@ -63,35 +63,63 @@ class Learner:
         for start in range(0, len(events), _AT_ONCE):
             if self._stopping.is_set():
                 return
-            self._rename(events[start : start + _AT_ONCE], lesson, names)
+            if changes := _changes(store, events[start : start + _AT_ONCE], lesson, names):
+                self._revision = store.write(partial(self._write, changes))
         store.set_note(_NOTE, outcome | {"lesson": lesson.digest, "revision": self._revision})
-
-    def _rename(self, events: list[int], lesson: Lesson, names: Names | None) -> None:
-        with self._store.reading() as database:
-            before = sql.learnt_labels(database, events)
-        in_use = names.in_use if names else []
-        # One whose crop is gone keeps its name, for as long as that is taught.
-        after = {event: name if name in in_use else None for event, name in before.items()}
-        if names and in_use:
-            known, features = features_of(self._store, events)
-            after.update(zip(known, names(features), strict=True))
-        for word in lesson.words:
-            if word.verdict == "confirmed" and word.event in after:
-                is_contradicted = word.label != ANY_INSECT or after[word.event] == NOT_AN_INSECT
-                after[word.event] = None if is_contradicted else after[word.event]
-        changes: dict[str | None, list[int]] = defaultdict(list)
-        for event, name in after.items():
-            if name != before.get(event):
-                changes[name].append(event)
-        if changes:
-            self._revision = self._store.write(partial(self._write, changes))
 
     def _write(self, changes: dict[str | None, list[int]], database: sqlite3.Connection) -> int:
         """Returns the revision reached: its own changes need no second look."""
         is_alone = sql.last_revision(database) == self._revision
-        for name, events in changes.items():
-            sql.write_learnt(database, name, events)
+        sql.write_learnt(database, changes)
         return sql.last_revision(database) if is_alone else self._revision
+
+
+class NamingAtOnce:
+    """Names insects in the transaction that counts them, so that no alert or report sees them unnamed."""
+
+    def __init__(self, store: Store, database: sqlite3.Connection) -> None:
+        self._store, self._database, self._revision = store, database, sql.last_revision(database)
+
+    def name_revised(self, and_these: Sequence[int] = ()) -> None:
+        """Those that have been written since this was made."""
+        store, database = self._store, self._database
+        if not (events := list({*sql.insects_revised(database, self._revision), *and_these})):
+            return
+        try:
+            lesson = Lesson.of(store)
+            if (names := lesson.names(store, database)) and names.in_use:
+                sql.write_learnt(database, _changes(store, events, lesson, names, database))
+        except sqlite3.Error:
+            raise
+        except Exception as error:  # counting goes on, and a Learner shows the fault
+            _log.debug("naming failed", exc_info=error)
+
+
+def _changes(
+    store: Store,
+    events: list[int],
+    lesson: Lesson,
+    names: Names | None,
+    writing: sqlite3.Connection | None = None,
+) -> dict[str | None, list[int]]:
+    """The events that are to be renamed, by their new name."""
+    with nullcontext(writing) if writing else store.reading() as database:
+        before = sql.learnt_labels(database, events)
+    in_use = names.in_use if names else []
+    # One whose crop is gone keeps its name, for as long as that is taught.
+    after = {event: name if name in in_use else None for event, name in before.items()}
+    if names and in_use:
+        known, features = features_of(store, events, writing=writing)
+        after.update(zip(known, names(features), strict=True))
+    for word in lesson.words:
+        if word.verdict == "confirmed" and word.event in after:
+            is_contradicted = word.label != ANY_INSECT or after[word.event] == NOT_AN_INSECT
+            after[word.event] = None if is_contradicted else after[word.event]
+    changes = defaultdict(list)
+    for event, name in after.items():
+        if name != before.get(event):
+            changes[name].append(event)
+    return changes
 
 
 def standings(store: Store) -> list[SpeciesScore]:

@@ -5,7 +5,7 @@ import numpy as np
 from ..naming.features import Features
 from ..naming.grouping import Group, group, nearest
 from . import features as sql
-from .crops import features_of
+from .embedding import features_of
 from .lessons import Lesson
 from .store import Store
 

@@ -43,14 +43,16 @@ class Pictures:
                 return
             for number, jpeg in files.items():
                 path = self.path(kind, number)
+                partial, replaced = self._folder / kind / ".partial", _size(path)
                 try:
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(jpeg)
+                    partial.write_bytes(jpeg)
+                    partial.replace(path)  # so that a kill cannot spoil one that is there
                 except OSError:
                     with suppress(OSError):
-                        path.unlink()
+                        partial.unlink()
                     return
-                self._bytes = (self._bytes or 0) + _on_disk(len(jpeg))
+                self._bytes = (self._bytes or 0) + _on_disk(len(jpeg)) - _on_disk(replaced)
 
     def make_room(self, wanted: int = 0, kind: str = "crops") -> bool:
         """Prunes until `wanted` more bytes fit. No crop is given up for a photo."""

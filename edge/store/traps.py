@@ -11,11 +11,13 @@ from datetime import tzinfo
 from typing import NamedTuple
 
 from ..capture.frame import Frame
+from ..core.arrays import Boxes
 from ..core.errors import PestwatchError
 from ..counting import trap
 from .archive import StoredArchive
-from .catches import CatchWriter
-from .photos import as_jpeg, crop_jpeg, stored_frame
+from .catches import CatchWriter, event_of
+from .crops import crop_jpeg
+from .photos import as_jpeg, stored_frame
 from .records import SATURATED_AT, Card, Event, Look, Photo, Receipt
 from .rows import by_id, note, put_if_changed, remember, select
 from .store import Store
@@ -87,6 +89,11 @@ class TrapKeeper:
         problems = [each.problem for each in changes.placements if each.observation == last]
         return Outcome(min(revised, default=None), new_cards, catches.added, "".join(problems))
 
+    def events_at(self, database: sqlite3.Connection, photo: int, xyxy: Boxes) -> list[int]:
+        """After an update, the catch at each of these boxes, or 0."""
+        assert self._counter
+        return [event_of(database, key) if key else 0 for key in self._counter.catches_at(photo, xyxy)]
+
     def _write_looks(
         self, archive: StoredArchive, placements: list[trap.Placement], photos: Mapping[int, NewPhoto]
     ) -> list[float]:
@@ -152,7 +159,8 @@ class TrapKeeper:
         new = photos.get(card.newest)
         size = (new.observation if new else archive.observation(card.newest)).size
         boxes = [
-            [catches.event_of(key), *(round(edge, 1) for edge in box)] for key, box in update.in_view.items()
+            [event_of(database, key), *(round(edge, 1) for edge in box)]
+            for key, box in update.in_view.items()
         ]
         photo = Photo(card.newest, self._source, card.last_seen, *size, json.dumps(boxes))
         put_if_changed(database, photo, by_id(database, Photo, card.newest))

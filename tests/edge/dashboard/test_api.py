@@ -17,7 +17,7 @@ from rtsp import wait_until
 from served import AWKWARD, NOW, jpeg, seen, served
 
 from pestwatch.edge.capture.frame import Frame, Picture
-from pestwatch.edge.store.photos import crop_jpeg
+from pestwatch.edge.store.crops import crop_jpeg
 from pestwatch.edge.store.records import Batch, Event, Photo
 from pestwatch.edge.store.regions import regions_of
 from pestwatch.edge.store.statements import standing

@@ -16,8 +16,8 @@ from pestwatch.edge.dashboard.server import serve
 from pestwatch.edge.dashboard.settings import Dashboard
 from pestwatch.edge.dashboard.site import Site
 from pestwatch.edge.reports.refresh import refresh
+from pestwatch.edge.store.crops import crop_jpeg
 from pestwatch.edge.store.learning import learning
-from pestwatch.edge.store.photos import crop_jpeg
 from pestwatch.edge.store.records import Batch, Event, Source
 from pestwatch.edge.store.review import insects_among
 from pestwatch.edge.store.statements import standing

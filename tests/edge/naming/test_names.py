@@ -177,7 +177,7 @@ def test_a_detector_names_its_boxes_and_moves_none(detector):
     assert detector(np.full_like(image, 200)).counts() == {"insect": 0, "beetle": 0, "moth": 0}
 
 
-def test_a_videos_insects_are_embedded_a_few_times_and_not_in_each_frame(detector, monkeypatch):
+def test_a_videos_insects_are_embedded_once_and_not_in_each_frame(detector, monkeypatch):
     embedded = []
     monkeypatch.setattr(namer, "embed", lambda crops, threads: embedded.extend(crops) or embed(crops))
     image = bug_card(["moth", "beetle"], 7, columns=3, pins=True)[0]
@@ -189,4 +189,4 @@ def test_a_videos_insects_are_embedded_a_few_times_and_not_in_each_frame(detecto
     ]
     for result in detector.stream(frames):
         assert result.detections.counts() == {"insect": 0, "beetle": 1, "moth": 1}
-    assert len(embedded) == 2 * 3
+    assert len(embedded) == 2

@@ -1,17 +1,26 @@
 import json
+from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 from bugs import bug_card, crop_folder, pin_model
-from stations import JUNE, records, station
+from stations import JUNE, records, run, station
 
 from pestwatch.edge import Detector, PestwatchError
+from pestwatch.edge.app.copies import AnnotatedCopies
 from pestwatch.edge.app.services import services
 from pestwatch.edge.capture.frame import Frame, Picture
 from pestwatch.edge.naming import namer
+from pestwatch.edge.naming.features import embed
 from pestwatch.edge.naming.folder import examples_in
 from pestwatch.edge.naming.names_file import save_names
+from pestwatch.edge.output import annotated
+from pestwatch.edge.store import embedding
+from pestwatch.edge.store.learning import Learner
+from pestwatch.edge.store.lessons import give_names
 from pestwatch.edge.store.records import Alert, Event, Look
+from pestwatch.edge.store.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -21,15 +30,78 @@ def detector(tmp_path_factory):
     return Detector(pin_model(folder / "pins.onnx"), scale=1, names=folder / "my.names")
 
 
-def count(store, detector, mode, **settings):
-    image = bug_card(["moth", "beetle", "moth", "seed"], 7, columns=5, pins=True)[0]
+CARD = bug_card(["moth", "beetle", "moth", "seed"], 7, columns=5, pins=True)[0]
+NAMES = ["beetle", "insect", "moth", "moth"]
+
+
+def count(store, detector, mode, pictures=(CARD,) * 12, save=None, **settings):
+    seconds = 600 if mode == "trap" else 0.2
     frames = [
-        Frame("camera", n, JUNE + n / 5, Picture.of(np.roll(image, 2 * n, axis=1)), live=True)
-        for n in range(12)
+        Frame("camera", n, JUNE + n * seconds, Picture.of(np.roll(image, 2 * n, axis=1)), live=True)
+        for n, image in enumerate(pictures)
     ]
     running = station(store, frames=frames, camera={"count": mode}, own_detector=detector, **settings)
+    running.on_result = save
     with running, services(running, running.settings, None):
         running.run()
+
+
+def smeared(card):
+    """But for the pins, by which the model finds them."""
+    return np.where(card.any(axis=2, keepdims=True), cv2.blur(card, (21, 21)).clip(90), card)
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    crops = []
+    monkeypatch.setattr(embedding, "embed", lambda some, sides: crops.extend(some) or embed(some, sides))
+    return crops
+
+
+@pytest.mark.parametrize("mode", ["trap", "visits"])
+def test_an_insect_is_named_from_its_clearest_sighting(tmp_path, detector, mode, embedded):
+    count(tmp_path / "blurred", detector, mode, [smeared(CARD)] * 6)
+    assert [event.name for event in records(tmp_path / "blurred", Event)] == ["insect"] * 4
+    embedded.clear()
+    count(tmp_path / "once clear", detector, mode, [smeared(CARD)] * 6 + [CARD] * 3 + [smeared(CARD)] * 6)
+    assert sorted(event.name for event in records(tmp_path / "once clear", Event)) == NAMES
+    assert len(embedded) <= 2 * 4 and len(list(tmp_path.glob("once clear/crops/*/*"))) == 4
+
+
+def test_names_that_are_taught_afterwards_get_that_sighting_too(tmp_path, detector, embedded):
+    count(tmp_path, detector.without_names(), "visits", [smeared(CARD)] * 6 + [CARD] * 3)
+    assert not embedded
+    with Store(tmp_path) as store:
+        give_names(store, detector.namer.examples)
+        Learner(store).catch_up()
+    assert sorted(event.name for event in records(tmp_path, Event)) == NAMES and len(embedded) == 4
+
+
+@pytest.mark.parametrize("mode", ["trap", "visits"])
+def test_no_threshold_sees_an_insect_before_it_is_named(tmp_path, detector, mode):
+    count(tmp_path, detector, mode, [CARD] * 6, thresholds=[{"class": "insect", "count": 2}])
+    assert len(records(tmp_path, Event)) == 4 and not records(tmp_path, Alert, "kind = 'threshold'")
+
+
+@pytest.mark.parametrize("mode", ["trap", "visits"])
+def test_saved_copies_show_the_taught_names(tmp_path, detector, mode, monkeypatch):
+    drawn = []
+
+    def annotate(image, found, classes, _):
+        drawn.append(sorted(classes[number] for number in found.class_id))
+        return image
+
+    monkeypatch.setattr(annotated, "annotate", annotate)
+    with closing(AnnotatedCopies(tmp_path / "saved", ["insect"], False)) as copies:
+        count(tmp_path / "store", detector, mode, [CARD] * 8, copies.write)
+    assert drawn[-1] == NAMES
+
+
+def test_counting_goes_on_when_naming_fails(tmp_path, detector, monkeypatch):
+    monkeypatch.setattr(embedding, "embed", None)
+    frames = [Frame("camera", 0, JUNE, Picture.of(CARD), live=True)]
+    run(tmp_path, frames=frames, camera={"count": "trap"}, own_detector=detector)
+    assert [event.name for event in records(tmp_path, Event)] == ["insect"] * 4
 
 
 def test_a_visit_is_named_from_its_crop_and_a_threshold_goes_by_that_name(tmp_path, detector, monkeypatch):
@@ -37,7 +109,7 @@ def test_a_visit_is_named_from_its_crop_and_a_threshold_goes_by_that_name(tmp_pa
     count(
         tmp_path, detector, "visits", thresholds=[{"class": name, "count": 2} for name in ("moth", "beetle")]
     )
-    assert sorted(event.name for event in records(tmp_path, Event)) == ["beetle", "insect", "moth", "moth"]
+    assert sorted(event.name for event in records(tmp_path, Event)) == NAMES
     (alert,) = records(tmp_path, Alert, "kind = 'threshold'")
     assert "moth" in alert.message
 

@@ -10,11 +10,12 @@ from pestwatch.edge.capture.frame import Frame, Picture
 from pestwatch.edge.core.faults import Faults
 from pestwatch.edge.naming.features import SIZE, cut, embed
 from pestwatch.edge.naming.species import NOT_AN_INSECT
-from pestwatch.edge.store import crops
+from pestwatch.edge.store import embedding
+from pestwatch.edge.store.crops import crop_jpeg
 from pestwatch.edge.store.learning import Learner, learning, standings
 from pestwatch.edge.store.lessons import Lesson, give_names
 from pestwatch.edge.store.lookalikes import groups, more_like
-from pestwatch.edge.store.photos import crop_jpeg
+from pestwatch.edge.store.pictures import Pictures
 from pestwatch.edge.store.records import Batch, Event, Source, Statement
 from pestwatch.edge.store.statements import any_stale, state, take_stale, undo
 
@@ -112,7 +113,7 @@ def test_rejections_teach_what_is_no_insect(store):
 
 def test_each_crop_is_embedded_once_and_only_when_needed(store, monkeypatch):
     embedded = []
-    monkeypatch.setattr(crops, "embed", lambda some, sides: embedded.extend(some) or embed(some, sides))
+    monkeypatch.setattr(embedding, "embed", lambda some, sides: embedded.extend(some) or embed(some, sides))
     ids = catch(store, "moth", "beetle")
     Learner(store).catch_up()
     assert not embedded
@@ -135,12 +136,25 @@ def test_only_a_stored_crops_box_is_embedded_even_at_an_edge_or_shrunk(store, zo
         batch.crops[event.id] = crop_jpeg(Frame("card", 0, JUNE, Picture.of(image)), box)
     store.commit(batch)
     seen = []
-    monkeypatch.setattr(crops, "embed", lambda some, sides: seen.extend(some) or embed(some, sides))
-    _, stored = crops.features_of(store, [event.id for event in batch.records])
+    monkeypatch.setattr(embedding, "embed", lambda some, sides: seen.extend(some) or embed(some, sides))
+    _, stored = embedding.features_of(store, [event.id for event in batch.records])
     for part, direct in zip(seen, cut(image, boxes), strict=True):
         thumbnails = [cv2.resize(each, (16, 16), interpolation=cv2.INTER_AREA) for each in (part, direct)]
         assert cv2.absdiff(*thumbnails).mean() < 3
     assert (stored[:, SIZE] == embed(cut(image, boxes))[:, SIZE]).all()
+
+
+def test_a_clearer_crop_is_embedded_anew_unless_a_user_has_judged_the_old_one(store):
+    judged, unjudged = events = catch(store, "moth", each=2)["moth"]
+    say(store, "named", [judged], "moth")
+    _, before = embedding.features_of(store, events)
+    image, (box,) = bug_card(["beetle"], columns=1)
+    clearer = dict.fromkeys(events, crop_jpeg(Frame("card", 0, JUNE, Picture.of(image)), box.tolist()))
+    assert store.write(lambda database: embedding.replace_crops(store, database, clearer)) == [unjudged]
+    _, after = embedding.features_of(store, events)
+    assert (before == after).all(axis=1).tolist() == [True, False]
+    assert (after[1, SIZE] == embed(cut(image, box[None]))[0, SIZE]).all()
+    assert store.pictures.store_bytes() == Pictures(store.folder).store_bytes()
 
 
 def test_lost_and_damaged_crops_keep_their_class_and_pruned_ones_their_name(store):
