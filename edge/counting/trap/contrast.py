@@ -18,6 +18,7 @@ _DARKEST_CARD = 50  # raising it mutes insects in deep shade; lowering it makes 
 _FAINTEST_MARK = 20  # of 255; raising it takes faint marks for noise
 _LANDMARK_SHARE = 0.25  # of the strongest contrast; raising it leaves fewer landmarks to register by
 _PLAIN_MARK = 40  # is a landmark whatever else is in view; raising it lets a shadow drown faint insects
+_FAINT_SPECK = 14  # raising it loses sparse cards in steep views; lowering it takes noise for specks
 _LANDMARKS = 300  # raising it slows registration
 _KEPT_SCALE = 0.5  # of the map that is kept; raising it costs bytes, and time in a replay
 _KEPT_QUALITIES = (80, 55, 30)  # of its JPEG, tried in turn
@@ -45,12 +46,10 @@ def measure_contrast(picture: Picture) -> tuple[Image, float]:
     return contrast, float(np.quantile(saturation, 0.75))
 
 
-def find_landmarks(contrast: Image, boxes: Boxes) -> Floats:
+def find_landmarks(contrast: Image, boxes: Boxes, plain: float = _PLAIN_MARK) -> Floats:
     """Rows of x, y, size and contrast for the plainest specks, insects and writing."""
     # Relative to the darkest thing in view, so that a haze leaves the shapes as they were.
-    level = max(
-        min(_LANDMARK_SHARE * float(contrast.max()), _PLAIN_MARK), 3 * _noise(contrast), _FAINTEST_MARK / 2
-    )
+    level = max(min(_LANDMARK_SHARE * float(contrast.max()), plain), 3 * _noise(contrast), _FAINTEST_MARK / 2)
     marked = (contrast > level).view(np.uint8)
     count, labels, stats, middles = cv2.connectedComponentsWithStats(marked)
     at = np.flatnonzero(marked)
@@ -112,6 +111,14 @@ class ContrastMap:
         ]
         values: Floats = np.maximum(np.concatenate(parts) - np.float32(self._noise), 0)
         return values
+
+    @cached_property
+    def faint_landmarks(self) -> Floats:
+        """With the specks that only a card with few plain ones needs."""
+        whole = cv2.resize(
+            self._map, None, fx=1 / _KEPT_SCALE, fy=1 / _KEPT_SCALE, interpolation=cv2.INTER_CUBIC
+        )
+        return find_landmarks(whole, np.zeros((0, 4)), _FAINT_SPECK)
 
     @cached_property
     def _integral(self) -> Image:

@@ -14,7 +14,7 @@ from .photo import Photo
 from .statements import CardChange, MarkedInsect, PhotoTime, SameCard, Statement
 
 _EPOCH, _CALENDAR_SECONDS = datetime(1970, 1, 1, tzinfo=timezone.utc), 2.0**34
-_RULES = 3  # rises when the same evidence would give another state, so that saved ones are worked out again
+_RULES = 4  # rises when the same evidence would give another state, so that saved ones are worked out again
 _PHOTOS_AT_HAND = 16  # each takes 130 kB
 
 

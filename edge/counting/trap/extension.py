@@ -167,9 +167,7 @@ class _Step:
     def renew_landmarks(self) -> None:
         fit, warp, is_good = self._comparison.fit, self._comparison.warp, self._is_good
         old, seen = self._card.landmarks.rows, self._photo.landmarks.rows
-        new = np.column_stack(
-            [warp.to_card(seen), seen[:, 2] * warp.zoom(seen), seen[:, 3], [is_good] * len(seen)]
-        )
+        new = np.column_stack([warp.landmarks_to_card(seen), [is_good] * len(seen)])
         kept = (old[:, 4] > 0) & ((not is_good) | ~self._photo.holds(np.tile(warp.to_photo(old), 2)))
         if fit:
             stayed = abs(new[fit.seen, :2] - old[fit.known, :2]).max(axis=1, initial=0) < _STAYED

@@ -45,6 +45,11 @@ class Warp:
     def boxes_to_photo(self, boxes: Boxes) -> Boxes:
         return _boxes_about(self.to_photo(centres(boxes)), self._inverse, boxes)
 
+    def landmarks_to_card(self, landmarks: Floats) -> Floats:
+        """Rows of x, y, size and contrast."""
+        sizes = landmarks[:, 2] * self.zoom(landmarks)
+        return np.column_stack([self.to_card(landmarks), sizes, landmarks[:, 3]])
+
     def zoom(self, points: Floats) -> Floats:
         """The card's pixels to one of the photo's, at each of its points."""
         depth = np.maximum(abs(points[:, :2] @ self.homography[2, :2] + self.homography[2, 2]), 1e-9)

@@ -7,7 +7,7 @@ from ...core.boxes import centres, sides
 from .card_state import CardState
 from .comparison import KNOCK, Comparison
 from .photo import Photo
-from .registration import Fit, fits
+from .registration import Fit, Landmarks, fit_of, fits
 
 _FEW = 3  # insects, which are no pattern; raising it trusts print and dirt for longer
 _CERTAIN, _LIKELY, _POSSIBLE = 0.8, 0.5, 0.25  # shares of insects kept; raising them loses weathered cards
@@ -15,10 +15,8 @@ _PATTERN = 5  # plain landmarks that are sure to fit; raising it assumes more ca
 _PLAIN_CONTRAST = 90  # of a landmark that no change of light hides
 _ALIKE = 0.3  # by which a box's sides may differ after a knock; raising it mistakes lone insects
 _SPECKS = 8  # by which a card with no insect is known among others; raising it loses clean cards
-_FULL_CARD, _MOMENT_SECONDS = (
-    20,
-    3600.0,
-)  # so many insects do not land so soon, whatever print two cards share
+_SPARSE = 60  # landmarks, below which faint ones are tried too; raising it slows each new card
+_FULL_CARD, _MOMENT_SECONDS = 20, 3600.0  # so many insects do not land so soon, whatever print cards share
 
 
 def recognise(card: CardState, photo: Photo) -> Comparison | None:
@@ -34,7 +32,7 @@ def recognise(card: CardState, photo: Photo) -> Comparison | None:
         unmoved = Comparison(card, photo, card.warp, Fit(card.warp, best.fit.known[:0], best.fit.seen[:0]))
         if unmoved.share(unmoved.detected) > best.share(best.detected):
             return unmoved
-    return best
+    return best or _by_faint_specks(card, photo)
 
 
 def is_certain(comparison: Comparison) -> bool:
@@ -74,6 +72,20 @@ def assume(card: CardState, photo: Photo) -> Comparison | None:
     if comparison.kept[1] >= _LIKELY and not _is_sudden(comparison):
         return comparison
     return _follow_knock(comparison) if 0 < expected < _PATTERN else None
+
+
+def _by_faint_specks(card: CardState, photo: Photo) -> Comparison | None:
+    """Two views of a sparse card may share too few plain landmarks to rule out chance."""
+    is_sparse = min(len(card.landmarks.rows), len(photo.landmarks.rows)) < _SPARSE
+    if not is_sparse or len(card.insects) < _FEW or not card.photos[-1].quality:
+        return None
+    specks = card.load(card.photos[-1].observation).contrast.faint_landmarks
+    known = Landmarks(card.warp.landmarks_to_card(specks))
+    for fit in fits(known, Landmarks(photo.contrast.faint_landmarks), card.warp):
+        comparison = Comparison(card, photo, fit.warp, fit_of(card.landmarks, photo.landmarks, fit.warp))
+        if is_certain(comparison):  # by its insects, since such specks may be on the lens
+            return comparison
+    return None
 
 
 def _is_same(comparison: Comparison) -> bool:

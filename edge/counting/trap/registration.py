@@ -83,6 +83,11 @@ def fits(known: Landmarks, seen: Landmarks, last: Warp) -> Iterator[Fit]:
             yield fit
 
 
+def fit_of(known: Landmarks, seen: Landmarks, warp: Warp) -> Fit:
+    """For a warp that was found by other means."""
+    return Fit(warp, *_pairs(known.rows, seen.rows, warp, _RADIUS))
+
+
 def promise(known: Landmarks, seen: Landmarks, last: Warp) -> float:
     """Quickly, how likely a fit is, for choosing among many cards. Below 1, there is hardly one."""
     in_place = len(_pairs(known.rows, seen.rows, last, _RADIUS)[0]) / max(

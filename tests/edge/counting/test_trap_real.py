@@ -71,3 +71,10 @@ def test_a_simulated_season(shared, detector, photos, seasons):
 def test_phone_cards_are_known_under_tilt_turn_and_zoom(shared):
     cards = sorted((shared / "data/phone-cards/valid/images").iterdir())[::10]
     simulated(cards, "by hand, weekly", Detector(), photos=4, seasons=1)
+
+
+def test_a_sparse_card_is_known_in_a_steep_close_up(shared):
+    """Its first two photos share only seven plain landmarks."""
+    cards = sorted((shared / "data/trap-cards").glob("*/images/*.jpg"))[6:8]
+    score = score_season(make_season(cards, CONDITIONS["by hand, weekly"], Detector(), 100_006, 4))
+    assert (score.cards_found, score.false_alerts) == (2, 0)
