@@ -7,6 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ..reports.overview import overdue_traps
 from ..reports.tally import today
 from .live import LiveView
 from .site import Site
@@ -50,6 +51,8 @@ class Metrics(Collector):
         rows = today(self._site.store, self._site.clock()).rows()
         new = {(row["source"], row["class"]): row["count"] - row["undated"] for row in rows}
         yield _family("insects_today", ["source", "class"], new)
+        overdue = overdue_traps(self._site.store, self._site.clock())
+        yield _family("trap_overdue", ["source"], {(name,): 1 for name in overdue})
         yield _family("live_frames_encoded_total", [], {(): self._live.encoded})
 
 

@@ -149,6 +149,19 @@ def overview(
     return Overview(zone, starts, ends, standings)
 
 
+def overdue_traps(store: Store, now: float, name: str | None = None) -> list[str]:
+    """As `overview` has them, in a fraction of its time."""
+    latest = now + _AHEAD_SECONDS
+    with store.reading() as database:
+        traps = [SourceFigures(database, each) for each in sources_in(database, name) if each.mode == "trap"]
+        return [
+            trap.source.source
+            for trap in traps
+            if (unseen := now - (trap.last_seen(latest, surely=True) or now)) > DAY
+            and unseen > _patience(_usual_wait(trap, latest))
+        ]
+
+
 def _standing(
     figures: SourceFigures, thresholds: list[Threshold], now: float, starts: Floats, ends: Floats
 ) -> Standing:

@@ -20,7 +20,7 @@ class Stretch:
 class Feed:
     """Frames that the caller brings."""
 
-    endless = False
+    endless = live = False
     dropped = 0
     steady: float | None = None
     """A reading of the steady clock for the live frame last given."""

@@ -26,9 +26,11 @@ from .feed import Feed, Stretch, thinned
 from .fingerprints import file_digest, has_opening, opening_of
 from .plan import Plan
 from .recorder import Assignment
+from .turns import Turns
 
 _QUIET_SECONDS = {False: 2.0, True: 10.0}  # that a photo, or a video, must be unchanged to count as written
-_FOLDERS_AT_ONCE = threading.BoundedSemaphore(2)  # one fills the engine; more would only hold more photos
+_PHOTOS_A_TURN = 200
+_LONGEST_PAUSE_SECONDS = 60.0  # between listings, of a folder that is slow to list
 _log = logging.getLogger(__name__)
 
 
@@ -42,10 +44,12 @@ class _Pending:
 
 
 class FileFeed(Feed):
-    def __init__(self, assignment: Assignment, plan: Plan, faults: Faults, stopping: threading.Event) -> None:
+    def __init__(
+        self, assignment: Assignment, plan: Plan, faults: Faults, stopping: threading.Event, turns: Turns
+    ) -> None:
         super().__init__((), plan.period)
         self.endless = plan.camera.watch
-        self._plan, self._faults, self._stopping = plan, faults, stopping
+        self._plan, self._faults, self._stopping, self._turns = plan, faults, stopping, turns
         self._source, self._store, self._zone = assignment.source, assignment.store, assignment.zone
         self._owner = owner_of(self._source)
         self._orders = DateOrders([])
@@ -63,7 +67,9 @@ class FileFeed(Feed):
         while not self._stopping.is_set():
             started, self._repeats = time.monotonic(), 0
             pending = sorted(self._written(), key=lambda file: file.time)
-            pause = max(1.0, 20 * (time.monotonic() - started)) if not pending else 1.0
+            pause = (
+                1.0 if pending else min(max(1.0, 20 * (time.monotonic() - started)), _LONGEST_PAUSE_SECONDS)
+            )
             if readable := [file for file in pending if not file.problem]:
                 # A video's own time is not read yet, and may lie well before its file's.
                 start = float("-inf") if any(file.is_video for file in readable) else readable[0].time
@@ -73,9 +79,7 @@ class FileFeed(Feed):
                     for video in group:
                         yield from self._video(video)
                 else:
-                    files: dict[str, File] = {}
-                    with _FOLDERS_AT_ONCE:
-                        yield Stretch(self._photos(list(group), files), files)
+                    yield from self._in_turns(list(group))
             if not self.endless:
                 if self._repeats:
                     _log.info("%s: files that were counted before: %d", self._source.source, self._repeats)
@@ -124,8 +128,18 @@ class FileFeed(Feed):
         except (PestwatchError, OSError) as error:
             return _Pending(path, stamp, 0, problem=_unreadable(path, error))
 
-    def _photos(self, photos: list[_Pending], files: dict[str, File]) -> Iterator[Frame | Gap]:
+    def _in_turns(self, photos: list[_Pending]) -> Iterator[Stretch]:
         in_hand: dict[str, list[File]] = {}
+        for start in range(0, len(photos), _PHOTOS_A_TURN):
+            files: dict[str, File] = {}
+            with self._turns.take():
+                if not self._stopping.is_set():
+                    yield Stretch(self._photos(photos[start : start + _PHOTOS_A_TURN], files, in_hand), files)
+
+    def _photos(
+        self, photos: list[_Pending], files: dict[str, File], in_hand: dict[str, list[File]]
+    ) -> Iterator[Frame | Gap]:
+        """`files` gets those that are counted, by their frames' source, and `in_hand` by their digest."""
         copies = []
         for pending in photos:
             path = pending.path

@@ -2,10 +2,9 @@
 
 import threading
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from datetime import tzinfo
 
 import numpy as np
 
@@ -14,10 +13,12 @@ from ..capture.live import LiveSource
 from ..capture.sources import open_source
 from .clock import EARLIEST_LIVE_TIME, steady_seconds
 from .feed import Feed, Stretch
-from .settings import Camera
+from .recorder import Assignment
+from .turns import Turns
 
 _DISCONNECT_FROM_SECONDS = 60.0  # between frames
 _SETTLE_SECONDS = 2.0  # a camera's exposure, after it wakes
+_NEW_READER_SECONDS = 600.0  # with no frame, since the reader may hang in a driver and never try again
 _THUMBNAIL = (160, 120)
 
 
@@ -27,60 +28,60 @@ class Rest(Gap):
 
 
 class LiveFeed(Feed):
-    endless = True
+    endless = live = True
 
     def __init__(
-        self,
-        camera: Camera,
-        period: float,
-        zone: tzinfo,
-        clock: Callable[[], float],
-        stopping: threading.Event,
-        full_resolution: bool = False,
+        self, assignment: Assignment, period: float, stopping: threading.Event, turns: Turns
     ) -> None:
         super().__init__((), period)
-        self._camera, self._zone, self._clock, self._stopping = camera, zone, clock, stopping
+        self._camera, self._zone, self._clock = assignment.camera, assignment.zone, assignment.clock
+        self._stopping, self._turns = stopping, turns
+        self._is_trap, self._sleeps = assignment.source.mode == "trap", period >= _DISCONNECT_FROM_SECONDS
         self._source: LiveSource | None = None
         self._picture: int | None = None
         self._changed_at = self._compared_at = self._due = 0.0
-        self._frozen, self._full_resolution = False, full_resolution
+        self._frozen = False
 
     def stretches(self) -> Iterator[Stretch]:
-        with closing(self._frames()) as frames:  # type: ignore[type-var]
-            yield Stretch(frames)
-
-    def close(self) -> None:
-        if self._source:
-            self._source.close()
-
-    def _frames(self) -> Iterator[Frame | Gap]:
+        """One a connection, so that a camera that is off holds no frame."""
         while not self._stopping.is_set():
             if self._is_working():
-                yield from self._connection()
+                turn = self._turns.take(self._period / 2) if self._sleeps else nullcontext()
+                with turn, closing(self._connection()) as frames:
+                    yield Stretch(frames)
+                self._source = None
+                self._wait_until_due()
             else:
-                yield Rest("", "outside its hours", live=True)
+                yield Stretch([Rest("", "outside its hours", live=True)])
                 while not self._is_working() and not self._stopping.wait(1):
                     pass
                 self._picture = None
 
-    def _connection(self) -> Iterator[Frame | Gap]:
+    def close(self) -> None:
+        if source := self._source:
+            source.close()
+
+    def _connection(self) -> Generator[Frame | Gap, None, None]:
         source = open_source(
-            self._camera.source, self._zone, clock=steady_seconds, full_resolution=self._full_resolution
+            self._camera.source, self._zone, clock=steady_seconds, full_resolution=self._is_trap
         )
         assert isinstance(source, LiveSource), "the address now holds a recording"
-        self._source, sleeps, settled_at = source, self._period >= _DISCONNECT_FROM_SECONDS, None
+        self._source, settled_at, seen_at = source, None, steady_seconds()
         with closing(source):
             for item in () if self._stopping.is_set() else source:
                 if not self._is_working():
                     return
                 if isinstance(item, Gap):
                     self._picture = settled_at = None
+                    self._turns.forfeit(threading.current_thread())
                     yield item
+                    if steady_seconds() - seen_at > _NEW_READER_SECONDS:
+                        return
                     continue
-                settled_at = settled_at or item.time + _SETTLE_SECONDS * sleeps
+                settled_at, seen_at = settled_at or item.time + _SETTLE_SECONDS * self._sleeps, item.time
                 if item.time < settled_at:
                     continue
-                if sleeps:
+                if self._sleeps:
                     source.close()
                 now = steady_seconds()  # a frame that is a little late does not delay the next
                 self._due = (self._due if 0 <= now - self._due < self._period / 2 else now) + self._period
@@ -91,9 +92,12 @@ class LiveFeed(Feed):
                     self.dropped += source.dropped - dropped  # while it was being counted
                 elif not was_frozen:
                     yield Gap(source.name, f"camera {source.name}: its picture is frozen", live=True)
-                    if not sleeps:
-                        return  # a new connection often cures it
-                self._stopping.wait(max(self._due - _SETTLE_SECONDS * sleeps - steady_seconds(), 0))
+                    return  # a new connection often cures it
+                if not self._sleeps:
+                    self._wait_until_due()
+
+    def _wait_until_due(self) -> None:
+        self._stopping.wait(max(self._due - _SETTLE_SECONDS * self._sleeps - steady_seconds(), 0))
 
     def _is_working(self) -> bool:
         now = self._clock()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..capture.address import redact
 from ..capture.frame import Frame, Gap
@@ -18,7 +18,7 @@ from ..core.backoff import Backoff
 from ..core.errors import PestwatchError, first_line
 from ..core.faults import Faults
 from ..core.heap import keep_frames_out_of_the_heap
-from ..core.watchdog import feed_watchdog, stop_watchdog
+from ..core.watchdog import feed_watchdog, has_watchdog, stop_watchdog
 from ..detect.detector import Detector, Result
 from ..engines.supervisor import EngineLostError, supervised
 from ..output.camera_status import CameraStatus
@@ -32,6 +32,7 @@ from ..store.store import Store
 from ..store.version_1 import finish_migration
 from .feed import Feed
 from .file_feed import FileFeed
+from .hangs import HANG_SECONDS, HangWatch
 from .identity import Identifier
 from .live_feed import LiveFeed
 from .plan import Plan, plan_camera
@@ -39,14 +40,24 @@ from .provenance import note_detector
 from .recorder import Assignment, Recorder
 from .settings import StationSettings
 from .temperature import temperature
+from .turns import Turns
+from .upkeep import check_deliveries, check_disk
 from .worker import Worker
 
 _log = logging.getLogger(__name__)
 _TRIES = 3
 _HOUSEKEEPING_SECONDS = 10.0
-_POLL_SECONDS = 1.0
+_POLL_SECONDS, _GLANCE_SECONDS = 1.0, 0.25
+_SOURCES_AT_ONCE = 2  # of photos: one fills the engine, and more would only hold more of them
 _GIVE_UP_SECONDS = 600.0  # with every camera failing; some faults of a GPU end only with the process
 _KEPT_SETTINGS = {"interval", "max_fps", "skip_still", "lost_after", "min_visit", "saturated_at"}
+
+
+class _Job(NamedTuple):
+    plan: Plan
+    status: CameraStatus
+    worker: Worker | None
+    """None while a watched folder is empty."""
 
 
 class Station:
@@ -71,6 +82,8 @@ class Station:
         self._failure: str | None = None
         self._started = time.monotonic()
         self._workers: list[Worker] = []
+        self._running: dict[threading.Thread, _Job] = {}
+        self._turns, self._hangs = Turns(_SOURCES_AT_ONCE), HangWatch()
         self._identifying = threading.Lock()
         self.cameras: dict[str, CameraStatus] = {}
         self.on_result: Callable[[Result, Recorder], None] | None = None
@@ -90,7 +103,7 @@ class Station:
                 give_names(store, detector.namer.examples)
             self.zone = time_zone(store.note("timezone"))
             self._identifier = Identifier(store, detector, self.zone, plans)
-            self._jobs = [self._worker(plan) if plan.mode else self._await_files(plan) for plan in plans]
+            self._jobs = [self._job(plan) for plan in plans]
             self._check_thresholds()
             store.set_note("thresholds", [one.model_dump(mode="json") for one in settings.thresholds])
             if damage := store.damage:
@@ -107,25 +120,25 @@ class Station:
 
     def run(self) -> None:
         """Counts until every source has ended, or until `stop`. What is in hand is stored first."""
-        cameras = [self._start("camera", partial(self._count, job)) for job in self._jobs]
+        for job in self._jobs:
+            self._running[self._start("camera", partial(self._count, job))] = job
         self.spawn("statements", self._follow_statements)
         tidied_at, healthy_at = float("-inf"), time.monotonic()
         try:
-            while not self.stopping.is_set() and (alive := [one for one in cameras if one.is_alive()]):
+            while not self.stopping.is_set() and (alive := [one for one in self._running if one.is_alive()]):
                 now = time.monotonic()
                 if now - tidied_at >= _HOUSEKEEPING_SECONDS:
-                    self._check_disk()
-                    feed_watchdog()
+                    self._keep_house()
                     tidied_at = now
-                if any(status.state != "failing" for status in list(self.cameras.values())):
+                if not self._needs_restart(alive):
                     healthy_at = now
                 elif now - healthy_at > _GIVE_UP_SECONDS:
                     self._fail("; ".join(self.faults.current().values()))
-                alive[0].join(0.25)
+                alive[0].join(_GLANCE_SECONDS)
         finally:
-            if any(thread.is_alive() for thread in cameras):
-                self._drain(cameras)
-        self._check_disk()
+            if any(thread.is_alive() for thread in self._running):
+                self._drain(list(self._running))
+        check_disk(self.store, self.faults)
         if self._failure:
             raise PestwatchError(self._failure)
         stop_watchdog()
@@ -187,12 +200,43 @@ class Station:
         self.stopping.set()
         for worker in self._workers:
             worker.feed.close()
-        for thread in threads:
-            thread.join()
+        while True:
+            hung = self._hung()  # nothing can end those
+            if not (alive := [thread for thread in threads if thread.is_alive() and thread not in hung]):
+                return
+            alive[0].join(_GLANCE_SECONDS)
 
-    def _count(self, job: Worker | Plan) -> None:
+    def _keep_house(self) -> None:
+        check_disk(self.store, self.faults)
+        for job in self._jobs:
+            if job.plan.camera.watch and job.status.mode == "trap":
+                check_deliveries(self.store, self.faults, job.status.name, self.clock())
+        feed_watchdog()
+
+    def _hung(self) -> list[threading.Thread]:
+        """The cameras' threads that are. Each is a fault, and loses its turn."""
+        hung = []
+        for thread, seconds in self._hangs.seconds_stuck(self._running).items():
+            job = self._running[thread]
+            name, subject = job.status.name, f"thread of {job.status.name}"
+            if seconds > HANG_SECONDS + job.plan.period:
+                hung.append(thread)
+                self._turns.forfeit(thread)
+                self.faults.set(subject, f"{name} hangs; check its source's disk or link, and restart")
+            else:
+                self.faults.clear(subject)
+        return hung
+
+    def _needs_restart(self, alive: list[threading.Thread]) -> bool:
+        """For one folder it does not: a share that hangs would hold up the next start, and every camera."""
+        hung = self._hung()
+        if has_watchdog() and any(self._running[thread].plan.kind == "live" for thread in hung):
+            return True
+        return all(thread in hung or self._running[thread].status.state == "failing" for thread in alive)
+
+    def _count(self, job: _Job) -> None:
         """A camera's thread. A failure costs the other cameras nothing."""
-        if not (worker := job if isinstance(job, Worker) else self._first_files(job)):
+        if not (worker := job.worker or self._first_files(job)):
             return None
         status, failures, backoff = worker.status, 0, Backoff(0.2)
         worker.on_result = self.on_result or worker.on_result
@@ -215,19 +259,25 @@ class Station:
             if self.stopping.wait(backoff.next_pause()):
                 return None
 
-    def _await_files(self, plan: Plan) -> Plan:
-        name = plan.name
-        self.cameras[name] = CameraStatus(name, "trap", "waiting")
-        return plan
+    def _job(self, plan: Plan) -> _Job:
+        status = CameraStatus(plan.name, "trap", "starting" if plan.mode else "waiting")
+        worker = self._worker(plan, status) if plan.mode else None
+        self.cameras[status.name] = status
+        return _Job(plan, status, worker)
 
-    def _first_files(self, empty: Plan) -> Worker | None:
+    def _first_files(self, job: _Job) -> Worker | None:
         """Whether a watched folder is a trap's or a video camera's shows only when something comes."""
+        name, status = job.status.name, job.status
         while not self.stopping.wait(_POLL_SECONDS):
             try:
-                if (plan := plan_camera(empty.camera)).mode:
-                    return self._worker(plan, empty.name)
+                if (plan := plan_camera(job.plan.camera)).mode:
+                    worker = self._worker(plan, status)
+                    self.cameras.pop(name, None)
+                    self.cameras[status.name] = status
+                    self.faults.clear(f"camera {name}")
+                    return worker
             except PestwatchError as error:
-                self.faults.set(f"camera {empty.name}", str(error))
+                self.faults.set(f"camera {name}", str(error))
         return None
 
     def _follow_statements(self) -> None:
@@ -239,20 +289,6 @@ class Station:
     def _fail(self, message: str) -> None:
         self._failure = message
         self.stop()
-
-    def _check_disk(self) -> None:
-        pictures = self.store.pictures
-        try:
-            self.store.keep_room()
-            if pictures.squeezed:
-                problem = "the disk is full; photos and crops are being deleted to keep the counts"
-            elif pictures.store_bytes() > pictures.cap_bytes:
-                problem = "the counts alone are larger than max_store_mb, so no crop is kept; raise it"
-            else:
-                return self.faults.clear("disk")
-        except OSError as error:
-            problem = f"{error.strerror}; check the disk"
-        self.faults.set("disk", f"{self.store.folder}: {problem}")
 
     def _check_thresholds(self) -> None:
         classes = {name.casefold(): name for name in (*self.detector.classes, *names_in_use(self.store))}
@@ -267,7 +303,7 @@ class Station:
                     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
                     raise PestwatchError(f"threshold {number}: there is no {what} {given!r}; {hint}")
 
-    def _worker(self, plan: Plan, in_place_of: str = "") -> Worker:
+    def _worker(self, plan: Plan, status: CameraStatus) -> Worker:
         camera, store = plan.camera, self.store
         with self._identifying:
             source = self._identifier.source_of(plan)
@@ -278,15 +314,12 @@ class Station:
             note_detector(store, source, self.detector)
             assignment = Assignment(camera, source, store, self.detector, self.zone, self.clock)
             if plan.kind == "files":
-                feed: Feed = FileFeed(assignment, plan, self.faults, self.stopping)
+                feed: Feed = FileFeed(assignment, plan, self.faults, self.stopping, self._turns)
             elif plan.kind == "live":
-                feed = LiveFeed(
-                    camera, plan.period, self.zone, self.clock, self.stopping, plan.mode == "trap"
-                )
+                feed = LiveFeed(assignment, plan.period, self.stopping, self._turns)
             else:
                 feed = Feed(plan.items, plan.period)
-            status = self.cameras.pop(in_place_of, None) or CameraStatus(name, source.mode)
-            status.name, status.mode, self.cameras[name] = name, source.mode, status
+            status.name, status.mode = name, source.mode
             self._workers.append(worker := Worker(assignment, feed, status, self.faults, self.stopping))
         return worker
 

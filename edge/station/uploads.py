@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,6 +34,21 @@ _ADVICE = {
     "fogged": "The insects cannot be made out. Wipe the lens, and take it again.",
     "blocked": "Something hides the card. Take it again.",
 }
+_NO_CHANGE = " The fresh card has not been recorded: if it is up already, declare the change."
+
+
+class _UselessPhotoError(Exception):
+    """It says what is wrong with the photo."""
+
+
+class _ChoosyRecorder(TrapRecorder):
+    """Keeps nothing of a photo on which the counter sees no card."""
+
+    def conclude(self, database: sqlite3.Connection) -> float | None:
+        revised_from = super().conclude(database)
+        if self._outcome.problem:
+            raise _UselessPhotoError(self._outcome.problem)
+        return revised_from
 
 
 class PhotoCounter:
@@ -50,7 +66,7 @@ class PhotoCounter:
         """An unknown trap is added. `fresh_card` says that one goes up after this photo.
 
         `received` is the time of a photo that states none. Sent again, a photo changes nothing. A useless
-        one raises PestwatchError, with advice.
+        one raises PestwatchError, with advice, and leaves nothing.
         """
         store, digest = self._store, hashlib.sha256(content).hexdigest()
         known = {name.casefold(): name for name in sources(store)}
@@ -59,29 +75,28 @@ class PhotoCounter:
         try:
             with store.counting():
                 finish_migration(store)
-                repeat = counted_photo(store, name, digest)
-                if not repeat and (problem := self._count(name, content, digest, received)):
-                    raise PestwatchError(_ADVICE[problem])
-                Learner(store).catch_up()
-                refresh(store)
+                if not (repeat := counted_photo(store, name, digest)):
+                    self._count(name, content, digest, received)
                 counted = counted_photo(store, name, digest)
                 assert counted
-                if counted.problem:
-                    raise PestwatchError(_ADVICE.get(counted.problem, counted.problem))
-                change = Statement(kind="card changed", source=name, at=counted.time + 0.001)
-                if fresh_card and all(
-                    each.at != change.at for each in standing(store, ["card changed"], name)
-                ):
-                    state(store, change)
-                    refresh(store)
+                if counted.problem:  # as later photos have shown
+                    raise _UselessPhotoError(counted.problem)
+                at = counted.time + 0.001
+                if fresh_card and all(each.at != at for each in standing(store, ["card changed"], name)):
+                    state(store, Statement(kind="card changed", source=name, at=at))
+                Learner(store).catch_up()
+                refresh(store)
+                counted = counted_photo(store, name, digest) or counted
+        except _UselessPhotoError as error:
+            # Were the change recorded, the photo that is taken in its place would count the old card again.
+            raise PestwatchError(_ADVICE.get(str(error), str(error)) + _NO_CHANGE * fresh_card) from None
         except StoreInUseError:
             raise PestwatchError(
                 "a station is counting into this store; send the photo to its own dashboard"
             ) from None
         return counted._replace(already_counted=bool(repeat))
 
-    def _count(self, name: str, content: bytes, digest: str, received: float | None) -> str:
-        """Returns why the photo is refused, in which case nothing is stored."""
+    def _count(self, name: str, content: bytes, digest: str, received: float | None) -> None:
         store, zone, now = self._store, site_zone(self._store), self._clock()
         frame, detector = frame_from_bytes(content, UPLOAD, zone), self._detector()
         if frame.time_origin == "clock":  # a phone's browser may strip the time
@@ -91,17 +106,16 @@ class PhotoCounter:
         )
         if source.mode != "trap":
             raise PestwatchError(f"{name} is a camera that counts {source.mode}; choose a trap")
-        recorder = TrapRecorder(
+        recorder = _ChoosyRecorder(
             Assignment(Camera(source="upload"), source, store, detector, zone, self._clock)
         )
         (result,) = recorder.detect([frame])
         if isinstance(result, Gap):
             raise PestwatchError(result.reason)
         if problem := result.detections.problem or "blurred" * is_blurred(frame.picture):
-            return problem
+            raise _UselessPhotoError(problem)
         taken = frame.time if frame.time_origin == "exif" else None
         recorder.files[frame.source] = File(owner_of(source), digest, "0 0 web", "", taken, 1, True)
         recorder.batch.records += [source] * (name not in sources(store))
         recorder.take(result)
         recorder.commit()
-        return ""

@@ -8,13 +8,16 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from ..capture.frame import Frame, Gap
+from ..capture.frame import Frame, Gap, Picture
 from ..capture.live import camera_remedy
+from ..capture.photo import frame_from_bytes
 from ..core.errors import PestwatchError
 from ..core.faults import Faults
+from ..core.resizing import resize, scaled_size
 from ..detect.detector import Result
 from ..output.camera_status import CameraStatus
 from ..store.database import WriteFailedError
+from ..store.photos import as_jpeg
 from ..store.times import Repair, future_of, last_time
 from .clock import Timeline
 from .feed import Feed, Stretch
@@ -24,6 +27,7 @@ from .recorder import Assignment, Recorder
 from .trap_recorder import TrapRecorder
 from .visit_recorder import VisitRecorder
 
+_PREVIEW_SIDE = 1280
 _RECORDERS: dict[str, Callable[[Assignment], Recorder]] = {
     "trap": TrapRecorder,
     "visits": VisitRecorder,
@@ -57,10 +61,14 @@ class Worker:
         recorder = _RECORDERS[self._assignment.source.mode](self._assignment)
         with closing(self.feed.stretches()) as stretches:  # type: ignore[type-var]
             for stretch in stretches:
+                frames = self.status.frames
                 self._count_stretch(recorder, stretch)
+                if self.status.latest and self.status.frames > frames:
+                    self.status.latest = _as_preview(self.status.latest)
                 if self._stopping.is_set():
                     break
-                self.status.state = "waiting"
+                if not self.feed.live:
+                    self.status.state = "waiting"
         if not self._stopping.is_set():
             recorder.finish()
         recorder.commit()
@@ -155,3 +163,12 @@ class Worker:
             yield item
             if self._stopping.is_set():
                 break
+
+
+def _as_preview(result: Result) -> Result:
+    """What the dashboard needs of an idle camera's last frame, in a hundredth of a photo's memory."""
+    frame = result.frame
+    size = scaled_size(frame.size, min(_PREVIEW_SIDE / max(frame.size), 1))
+    jpeg = as_jpeg(resize(frame.picture.render(size), size))
+    picture = Picture(frame.size, lambda at_least: frame_from_bytes(jpeg).picture.render(at_least))
+    return Result(replace(frame, picture=picture), result.detections)

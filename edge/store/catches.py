@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from ..counting import trap
 from .archive import StoredArchive
@@ -20,7 +20,7 @@ class CatchWriter:
         self._database, self._source = archive.database, archive.source
         self._counter, self._new_id = counter, new_id
         self._model_of = cache(lambda photo: archive.observation(photo).model)
-        self._is_doubtful = cache(self._has_doubtful_look)
+        self._is_doubtful = cache(partial(_has_doubtful_look, archive))
         self.added: list[Event] = []
         self.changed: list[Event] = []
         """As they were and as they are, new ones included."""
@@ -116,13 +116,14 @@ class CatchWriter:
                 for number in filter(None, (known.same_as, event.same_as)):
                     judge(self._database, number)
 
-    def _has_doubtful_look(self, time: float | None, unless_repaired: bool) -> bool:
-        doubts = """SELECT min(looks.doubtful AND NOT (?3 AND coalesce(clock_error, 0)))
-            FROM looks LEFT JOIN receipts USING (id) WHERE looks.source = ?1 AND looks.time = ?2 AND card"""
-        return bool(self._database.execute(doubts, (self._source, time, unless_repaired)).fetchone()[0])
-
 
 def event_of(database: sqlite3.Connection, key: trap.CatchKey) -> int:
     """0 if it has none."""
     row = database.execute('SELECT event FROM catch_keys WHERE photo = ? AND "row" = ?', key).fetchone()
     return int(row[0]) if row else 0
+
+
+def _has_doubtful_look(archive: StoredArchive, time: float | None, unless_repaired: bool) -> bool:
+    doubts = """SELECT min(looks.doubtful AND NOT (?3 AND coalesce(clock_error, 0)))
+        FROM looks LEFT JOIN receipts USING (id) WHERE looks.source = ?1 AND looks.time = ?2 AND card"""
+    return bool(archive.database.execute(doubts, (archive.source, time, unless_repaired)).fetchone()[0])

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
-from .records import Event, File, Mode, Photo, Place, Source
+from .records import Event, File, Mode, Photo, Place, Receipt, Source
 from .renaming import rename_source
 from .rows import by_id, put, put_if_changed
 from .store import Store
@@ -70,3 +70,10 @@ def last_photo_time(store: Store, source: str) -> float:
 
 def first_model(store: Store, source: str) -> str | None:
     return next((event.model for event in store.records(Event, "source = ? LIMIT 1", source)), None)
+
+
+def last_arrival(store: Store, trap: str) -> float | None:
+    """When its latest photo came, whenever that was taken."""
+    return next(
+        (each.received for each in store.records(Receipt, "source = ? ORDER BY id DESC LIMIT 1", trap)), None
+    )

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import tzinfo
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..capture.frame import Frame
 from ..core.arrays import Boxes
@@ -23,6 +24,7 @@ from .rows import by_id, note, put_if_changed, remember, select
 from .store import Store
 
 _COPY_SECONDS = 6 * 3600.0  # between the copies that are kept of photos that have files of their own
+_COUNTERS = 6  # in memory, at 10 MB or more each; any other trap's is read from the store for its next photo
 _WRITER = "writer"
 
 
@@ -43,19 +45,30 @@ class Outcome(NamedTuple):
     """Why the last of the new photos shows no card."""
 
 
+class _AtHand(NamedTuple):
+    counter: trap.TrapCounter
+    statements: list[trap.Statement]
+    zone: tzinfo
+    signature: bytes
+    """Of its last write."""
+
+
+_at_hand: WeakKeyDictionary[Store, dict[str, _AtHand]] = WeakKeyDictionary()
+"""By trap, the latest last. It changes only inside a transaction."""
+
+
 class TrapKeeper:
     """Several may serve one trap, in any processes: each notices when another has written."""
 
     def __init__(self, store: Store, source: str, zone: tzinfo) -> None:
         self._store, self._source, self._zone = store, source, zone
-        self._counter: trap.TrapCounter | None = None
-        self._statements: list[trap.Statement] = []
-        self._signature = b""
+        self._at_hand = _at_hand.setdefault(store, {})
         self._copied_at = -math.inf
 
     def is_late(self, observation: trap.Observation) -> bool:
         """Whether it needs a replay, which is then best shared with the photos after it."""
-        return bool(self._counter and self._counter.is_late(observation))
+        kept = self._at_hand.get(self._source)
+        return bool(kept and kept.counter.is_late(observation))
 
     def recognises(self, observation: trap.Observation) -> bool:
         with self._store.reading() as database:
@@ -67,18 +80,10 @@ class TrapKeeper:
     def update(self, database: sqlite3.Connection, photos: Mapping[int, NewPhoto] = {}) -> Outcome:
         """Takes in new statements and `photos`, whose receipts, observations and looks are stored already."""
         archive = StoredArchive(database, self._source)
-        statements, observations = archive.statements(), [photo.observation for photo in photos.values()]
-        if not self._counter or statements != self._statements or archive.cached(_WRITER) != self._signature:
-            self._counter, observations = trap.TrapCounter(archive, statements, zone=self._zone), []
-        # If this transaction fails, the stored signature will differ, and the counter start afresh.
-        self._statements, self._signature = statements, os.urandom(8)
-        changes = self._counter.add(*observations)
-        cache = {**changes.cache, _WRITER: self._signature}
-        remember(database, {(archive.owner, key): value for key, value in cache.items()})
-
+        counter, changes = self._count(archive, [photo.observation for photo in photos.values()])
         revised = self._retime_unusable(archive) + self._write_looks(archive, changes.placements, photos)
         new_cards = [card for update in changes.cards if (card := self._write_card(database, update))]
-        catches = CatchWriter(archive, self._counter, self._store.new_id)
+        catches = CatchWriter(archive, counter, self._store.new_id)
         catches.write(changes)
         for update in changes.cards:
             is_new = any(card.id == update.card.key for card in new_cards)
@@ -91,8 +96,25 @@ class TrapKeeper:
 
     def events_at(self, database: sqlite3.Connection, photo: int, xyxy: Boxes) -> list[int]:
         """After an update, the catch at each of these boxes, or 0."""
-        assert self._counter
-        return [event_of(database, key) if key else 0 for key in self._counter.catches_at(photo, xyxy)]
+        counter = self._at_hand[self._source].counter
+        return [event_of(database, key) if key else 0 for key in counter.catches_at(photo, xyxy)]
+
+    def _count(
+        self, archive: StoredArchive, observations: list[trap.Observation]
+    ) -> tuple[trap.TrapCounter, trap.Changes]:
+        statements, kept = archive.statements(), self._at_hand.pop(self._source, None)
+        if kept and kept[1:] == (statements, self._zone, archive.cached(_WRITER)):
+            counter, changes = kept.counter, kept.counter.add(*observations)
+        else:
+            counter = trap.TrapCounter(archive, statements, zone=self._zone)
+            changes = counter.add()
+        # If this transaction fails, the stored signature will differ, and the counter start afresh.
+        self._at_hand[self._source] = kept = _AtHand(counter, statements, self._zone, os.urandom(8))
+        for oldest in list(self._at_hand)[:-_COUNTERS]:
+            del self._at_hand[oldest]
+        cache = {**changes.cache, _WRITER: kept.signature}
+        remember(archive.database, {(archive.owner, key): value for key, value in cache.items()})
+        return counter, changes
 
     def _write_looks(
         self, archive: StoredArchive, placements: list[trap.Placement], photos: Mapping[int, NewPhoto]

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timezone, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class TrapCounter:
         self._evidence.state(statements)
         self._ledger, self._cards = Ledger.load(archive), CardCache(self._evidence)
         self._placer = Placer(self._evidence, self._ledger, self._cards)
-        self._growth = lru_cache(1024)(self._compare_photos)
+        self._growth = lru_cache(1024)(partial(_compare_photos, self._evidence))
         entries = self._ledger.entries
         self._order = np.array([(entry.claim.id, entry.turn) for entry in entries]).reshape(-1, 2)
         known = {entry.claim.id: entry.claim for entry in entries}
@@ -221,15 +221,16 @@ class TrapCounter:
         withdrawn = [key for key in before if key not in catches]
         return CardUpdate(state.card(), changed, is_whole, withdrawn, self._cards.in_view(card))
 
-    def _compare_photos(self, first: int, second: int) -> Growth:
-        photo = self._evidence.photo(first, 0.0, unsure=True)
-        state = CardState.blank(self._evidence.past, photo)
-        extend(compare(state, photo, "opens"), 0.0)
-        comparison = recognise(state, self._evidence.photo(second, 0.0, unsure=True))
-        # Print and a lens's dirt alone make no two photos one card.
-        if comparison is None or len(comparison.found) < 3 or comparison.kept[0] < 2:
-            return Growth.ANOTHER_CARD
-        return Growth.LESS if comparison.has_shrunk else Growth.AS_MUCH_OR_MORE
+
+def _compare_photos(evidence: Evidence, first: int, second: int) -> Growth:
+    photo = evidence.photo(first, 0.0, unsure=True)
+    state = CardState.blank(evidence.past, photo)
+    extend(compare(state, photo, "opens"), 0.0)
+    comparison = recognise(state, evidence.photo(second, 0.0, unsure=True))
+    # Print and a lens's dirt alone make no two photos one card.
+    if comparison is None or len(comparison.found) < 3 or comparison.kept[0] < 2:
+        return Growth.ANOTHER_CARD
+    return Growth.LESS if comparison.has_shrunk else Growth.AS_MUCH_OR_MORE
 
 
 def count_trap(

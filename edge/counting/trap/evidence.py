@@ -1,6 +1,7 @@
 """One trap's observations and statements, as the counter reads them."""
 
 import math
+import weakref
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
@@ -15,7 +16,7 @@ from .statements import CardChange, MarkedInsect, PhotoTime, SameCard, Statement
 
 _EPOCH, _CALENDAR_SECONDS = datetime(1970, 1, 1, tzinfo=timezone.utc), 2.0**34
 _RULES = 4  # rises when the same evidence would give another state, so that saved ones are worked out again
-_PHOTOS_AT_HAND = 16  # each takes 130 kB
+_PHOTOS_AT_HAND = 16  # each takes up to 600 kB
 
 
 class Evidence:
@@ -23,7 +24,8 @@ class Evidence:
         self.archive, self._thresholds, self._zone = archive, dict(thresholds or {}), zone
         self.arriving: dict[int, Observation] = {}
         """Those that the archive may not hold yet."""
-        self.past = lru_cache(_PHOTOS_AT_HAND)(lambda id: Photo(self.observation(id), 0.0))
+        this = weakref.proxy(self)  # so that its photos go when it does, with no wait for the collector
+        self.past = lru_cache(_PHOTOS_AT_HAND)(lambda id: Photo(this.observation(id), 0.0))
         """For its contrast alone."""
         self.state(())
 

@@ -10,7 +10,9 @@ const milliseconds = (value) => number(value === null ? null : Math.round(value)
 /** Each has its `text`, and perhaps `since` and the `source` that it is about. */
 export function faultsOf({ overview, health }) {
   const listed = ({ faults, faults_since: since = {} }, prefix = "") =>
-    Object.entries(faults).map(([subject, text]) => ({ text: prefix + sentence(text), since: since[subject] && siteTime(since[subject]) }));
+    Object.entries(faults)
+      .filter(([subject]) => !subject.startsWith("photos of ")) // overdue traps follow, with more to say
+      .map(([subject, text]) => ({ text: prefix + sentence(text), since: since[subject] && siteTime(since[subject]) }));
   const overdue = overview.sources.filter((source) => source.overdue).map(({ name, last_seen: since, usual_wait_seconds: wait }) => ({
     source: name,
     since,

@@ -11,7 +11,7 @@ from pestwatch.edge.capture.frame import Picture
 from pestwatch.edge.capture.photo import read_photo
 from pestwatch.edge.detect.quality import is_blurred
 from pestwatch.edge.station.uploads import PhotoCounter
-from pestwatch.edge.store.records import Look, Source, Statement
+from pestwatch.edge.store.records import File, Look, Receipt, Source, Statement
 from pestwatch.edge.store.store import Store
 
 
@@ -64,3 +64,14 @@ def test_real_phone_photos_are_sharp_until_they_are_defocused_or_shaken(shared):
         spoilt = cv2.GaussianBlur(image, (0, 0), reach / 3), cv2.blur(image, (reach, 1))
         assert [is_blurred(Picture.of(each)) for each in (image, *spoilt)] == [False, True, True], path.name
     assert not is_blurred(Picture.of(np.full((300, 400, 3), 200, np.uint8)))
+
+
+def test_a_photo_in_which_the_counter_sees_fog_leaves_nothing_and_its_retake_counts(store):
+    count, clear = PhotoCounter(store, detector()), card(scatter(20), SIZE)
+    count("north", png(card(scatter(15), SIZE)), False, JUNE)
+    before = [store.records(kind) for kind in (Look, Receipt, File, Statement)]
+    with pytest.raises(PestwatchError, match=r"Wipe the lens.*fresh card has not been recorded"):
+        count("north", png(cv2.convertScaleAbs(clear, alpha=0.3, beta=150)), True, JUNE + DAY)
+    assert [store.records(kind) for kind in (Look, Receipt, File, Statement)] == before
+    assert count("north", png(clear), True, JUNE + DAY + 60).new == 5
+    assert (total(store.folder), len(store.records(Statement))) == (20, 1)
