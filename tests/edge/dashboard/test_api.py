@@ -324,11 +324,11 @@ def test_a_shape_added_to_the_settings_counts_whatever_was_drawn_or_removed_befo
     def counting():
         return [each.name for each in regions_of(site.store, "hive").zones]
 
-    site.store.set_note("regions of hive", {"zones": [zone("old")]})
+    site.store.set_note("regions", {"zones": [zone("old")]}, "hive")
     site.http.post("/api/shapes", json={"source": "hive", "zone": zone("drawn")})
     for name in ("old", "drawn"):
         site.http.delete("/api/shapes", params={"source": "hive", "name": name}).raise_for_status()
-    site.store.set_note("regions of hive", {"zones": [zone("old"), zone("new")]})
+    site.store.set_note("regions", {"zones": [zone("old"), zone("new")]}, "hive")
     assert counting() == ["new"]
     shapes = site.http.get("/api/shapes?source=hive").json()
     assert [(each["shape"]["name"], each["counts"], each["count"]["all"]) for each in shapes["shapes"]] == [
@@ -339,7 +339,7 @@ def test_a_shape_added_to_the_settings_counts_whatever_was_drawn_or_removed_befo
     site.http.post("/api/shapes", json={"source": "hive", "zone": zone("old")})
     assert counting() == ["old", "new"]
 
-    site.store.set_note("drawn regions of hive", {"zones": [zone("of version 1")], "lines": []})
+    site.store.set_note("drawn regions", {"zones": [zone("of version 1")], "lines": []}, "hive")
     assert counting() == ["of version 1"]
 
 
