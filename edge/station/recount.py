@@ -17,7 +17,7 @@ from ..store import recount as stored
 from ..store.archive import Recount
 from ..store.learning import Learner
 from ..store.photos import original_frame, stored_frame
-from ..store.records import Batch, File, Receipt, Source, StoredObservation
+from ..store.records import SUMMARY, Batch, File, Receipt, Source, StoredObservation
 from ..store.regions import regions_of
 from ..store.sources import files_of, is_unused
 from ..store.store import Store
@@ -77,6 +77,8 @@ def _recount_trap(
     left = []
     if unseen := len(stored.unseen_by(store, name, key)):
         left.append(f"photos whose files are gone, and that keep their former boxes: {unseen}")
+    if store.note(SUMMARY, None, name):
+        left.append("its oldest photos were summarised to keep within max_store_mb, and their counts stand")
     if cards := len(of_version_1) - len(old_cards):
         left.append(
             f"cards that pestwatch 0.1 counted, and that stand as some of their photos are gone: {cards}"

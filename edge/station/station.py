@@ -29,6 +29,7 @@ from ..store.lessons import give_names
 from ..store.records import Alert, Batch
 from ..store.statements import names_in_use
 from ..store.store import Store
+from ..store.summaries import summarise_if_full
 from ..store.version_1 import finish_migration
 from .feed import Feed
 from .file_feed import FileFeed
@@ -102,6 +103,7 @@ class Station:
             if detector.namer:  # without, the names that the store was given before stand
                 give_names(store, detector.namer.examples)
             self.zone = time_zone(store.note("timezone"))
+            summarise_if_full(store, self.zone)  # before a cap that has been lowered costs any crop
             self._identifier = Identifier(store, detector, self.zone, plans)
             self._jobs = [self._job(plan) for plan in plans]
             self._check_thresholds()

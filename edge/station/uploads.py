@@ -21,6 +21,7 @@ from ..store.review import sources
 from ..store.sources import owner_of
 from ..store.statements import standing, state
 from ..store.store import Store, StoreInUseError
+from ..store.summaries import summarise_if_full
 from ..store.uploads import CountedPhoto, counted_photo
 from ..store.version_1 import finish_migration
 from .recorder import UPLOAD, Assignment
@@ -87,6 +88,7 @@ class PhotoCounter:
                 Learner(store).catch_up()
                 refresh(store)
                 counted = counted_photo(store, name, digest) or counted
+                summarise_if_full(store, site_zone(store))
         except _UselessPhotoError as error:
             # Were the change recorded, the photo that is taken in its place would count the old card again.
             raise PestwatchError(_ADVICE.get(str(error), str(error)) + _NO_CHANGE * fresh_card) from None

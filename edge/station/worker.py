@@ -18,6 +18,7 @@ from ..detect.detector import Result
 from ..output.camera_status import CameraStatus
 from ..store.database import WriteFailedError
 from ..store.photos import as_jpeg
+from ..store.summaries import summarise_if_full
 from ..store.times import Repair, future_of, last_time
 from .clock import Timeline
 from .feed import Feed, Stretch
@@ -146,6 +147,8 @@ class Worker:
             self._faults.set("store", str(error))
         else:
             self._faults.clear("store")
+            if self._assignment.source.mode == "trap":
+                summarise_if_full(self._assignment.store, self._assignment.zone)
 
     def _timed(self, items: Iterable[Frame | Gap]) -> Iterator[Frame | Gap]:
         """Live frames get times that are in order. It ends when the station stops."""

@@ -1,14 +1,22 @@
 """One trap's observations and statements, in the form that its counter takes."""
 
 import json
+import math
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..counting import trap
-from .records import Event, Receipt, Statement
+from .records import SUMMARY, Event, Receipt, Statement
 from .rows import note, select, set_note
+
+
+class Summarised(NamedTuple):
+    until: float = -math.inf
+    """The time of the last photo that is in a summary."""
+    times: Sequence[tuple[int, float]] = ()
+    """Of the summaries whose clocks were overruled, since the photos that showed it are gone."""
 
 
 class Recount(NamedTuple):
@@ -27,6 +35,7 @@ class StoredArchive:
     def __init__(self, database: sqlite3.Connection, source: str) -> None:
         self.database, self.source, self.owner = database, source, f"trap:{source}"
         self._recount = Recount(*note(database, "recount", (), source))
+        self.summarised = Summarised(*note(database, SUMMARY, (), source))
 
     def ids(self) -> list[int]:
         observed = (
@@ -62,7 +71,8 @@ class StoredArchive:
     def corrected_times(self) -> dict[int, float]:
         """By photo. A user's word outranks the repair of a clock."""
         repaired = select(self.database, Receipt, "source = ? AND clock_error != 0", self.source)
-        return {receipt.id: receipt.time + receipt.clock_error for receipt in repaired} | self.stated_times()
+        times = {receipt.id: receipt.time + receipt.clock_error for receipt in repaired}
+        return dict(self.summarised.times) | times | self.stated_times()
 
     def stated_times(self) -> dict[int, float]:
         return {each.photo: each.at for each in self._said("photo time") if each.photo and each.at}

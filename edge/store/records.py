@@ -18,6 +18,9 @@ StatementKind = Literal[
 SATURATED_AT = 0.2
 """The share of a card under boxes at which it is flagged, unless its camera says otherwise."""
 
+SUMMARY = "summary"
+"""In place of a detector, for an observation that stands for its card's earlier photos too."""
+
 COUNTS = """(same_as IS NULL AND coalesce(
     verdict = 'confirmed', user_label IS NOT NULL OR (NOT withdrawn AND learnt_label IS NOT 'not an insect')
 ))"""

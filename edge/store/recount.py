@@ -11,7 +11,7 @@ import numpy as np
 from ..core.boxes import centres, sides
 from ..counting.assignment import best_pairs
 from .archive import Recount, StoredArchive
-from .records import COUNTS, Batch, Effort, Event, Look, Receipt, Source, StoredObservation
+from .records import COUNTS, SUMMARY, Batch, Effort, Event, Look, Receipt, Source, StoredObservation
 from .rows import amend, put, put_if_changed, select, write_batch
 from .sources import files_of
 from .statements import ask_for_replay, mark_stale
@@ -30,8 +30,8 @@ def total_of(store: Store, source: str) -> int:
 def unseen_by(store: Store, source: str, detector: str) -> list[Receipt]:
     """The usable photos that this detector has yet to look at."""
     condition = """source = ? AND origin != ? AND id IN (SELECT photo FROM observations)
-        AND id NOT IN (SELECT photo FROM observations WHERE detector = ?) ORDER BY id"""
-    return store.records(Receipt, condition, source, INHERITED, detector)
+        AND id NOT IN (SELECT photo FROM observations WHERE detector IN (?, ?)) ORDER BY id"""
+    return store.records(Receipt, condition, source, INHERITED, detector, SUMMARY)
 
 
 def photos_of_version_1(store: Store, source: Source) -> dict[int, list[Receipt | None]]:

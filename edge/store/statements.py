@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.errors import PestwatchError
-from .records import Event, Look, Photo, Source, Statement, StatementKind
-from .rows import amend, note, put, select, set_note
+from .records import SUMMARY, Event, Look, Photo, Source, Statement, StatementKind
+from .rows import amend, by_id, note, put, select, set_note
 from .store import Store
 
 NEEDS: dict[StatementKind, tuple[str, ...]] = {
@@ -162,7 +162,18 @@ def _apply(database: sqlite3.Connection, statement: Statement) -> None:
             judge(database, number)
         mark_stale(database, event.source, event.time)
     elif statement.kind not in TREATMENTS:
+        _refuse_if_summarised(database, statement)
         ask_for_replay(database, statement.source)
+
+
+def _refuse_if_summarised(database: sqlite3.Connection, statement: Statement) -> None:
+    until, *_ = note(database, SUMMARY, [-math.inf], statement.source)
+    look = by_id(database, Look, statement.photo or 0)
+    if (look.time if look else statement.at or math.inf) <= until:
+        raise PestwatchError(
+            f"{statement.source}'s photos of that time were summarised to keep within max_store_mb, "
+            "so its cards then cannot be changed; catches can still be rejected or named"
+        )
 
 
 def _checked(database: sqlite3.Connection, statement: Statement) -> Statement:

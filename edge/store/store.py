@@ -170,6 +170,15 @@ class Store:
             with suppress(OSError):
                 self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might take no room
 
+    def shrink_files(self, database_bytes: float, log_bytes: float) -> None:
+        """If they are larger, as under a small or lowered cap. Otherwise free pages wait to be used again."""
+        with self._writing, named_failures(self.path):
+            if self.path.stat().st_size > database_bytes:
+                self._writer.execute("VACUUM")
+                log_bytes = 0  # it now holds a copy of everything
+            if self.path.with_name(f"{DATABASE_NAME}-wal").stat().st_size > log_bytes:
+                self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _connect(self) -> sqlite3.Connection:
         return connect(self.path, "ro" if self.read_only else "rw")
 

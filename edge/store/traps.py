@@ -20,12 +20,13 @@ from .catches import CatchWriter, event_of
 from .crops import crop_jpeg
 from .photos import as_jpeg, stored_frame
 from .records import SATURATED_AT, Card, Event, Look, Photo, Receipt
-from .rows import by_id, note, put_if_changed, remember, select
+from .rows import amend, by_id, note, put_if_changed, remember, select
 from .store import Store
 
 _COPY_SECONDS = 6 * 3600.0  # between the copies that are kept of photos that have files of their own
 _COUNTERS = 6  # in memory, at 10 MB or more each; any other trap's is read from the store for its next photo
 _WRITER = "writer"
+_SUMMARISED = "source = ? AND card = ? AND id NOT IN (SELECT photo FROM observations)"
 
 
 class NewPhoto(NamedTuple):
@@ -99,6 +100,11 @@ class TrapKeeper:
         counter = self._at_hand[self._source].counter
         return [event_of(database, key) if key else 0 for key in counter.catches_at(photo, xyxy)]
 
+    def start_afresh(self, database: sqlite3.Connection) -> None:
+        """After observations have been changed."""
+        self._at_hand.pop(self._source, None)
+        self.update(database)
+
     def _count(
         self, archive: StoredArchive, observations: list[trap.Observation]
     ) -> tuple[trap.TrapCounter, trap.Changes]:
@@ -129,6 +135,10 @@ class TrapKeeper:
                 if put_if_changed(database, placed, look) and number not in photos:
                     revised += [time, look.time]
                     database.execute("UPDATE photos SET time = ? WHERE id = ?", (time, number))
+                # A photo that comes late may now be the first of a summary's card, and give it its key.
+                if card and look.card not in (None, card) and archive.observation(number).past:
+                    for summarised in select(database, Look, _SUMMARISED, self._source, look.card):
+                        amend(database, Look, summarised.id, card=card)
         return revised
 
     def _retime_unusable(self, archive: StoredArchive) -> list[float]:

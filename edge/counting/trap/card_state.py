@@ -18,7 +18,7 @@ from .photo import Photo
 from .registration import Landmarks
 from .statements import Box
 
-_PLAIN_FIELDS = ("hung", "first_seen", "unsure", "week", "coverage", "classes")
+_PLAIN_FIELDS = ("key", "hung", "first_seen", "unsure", "week", "coverage", "classes")
 
 
 class PastPhoto(NamedTuple):
@@ -50,6 +50,7 @@ class Reference(NamedTuple):
 class CardState:
     load: Callable[[int], Photo]
     """Gives one of its earlier photos."""
+    key: int
     hung: float | None
     first_seen: float
     reference: Reference
@@ -66,22 +67,21 @@ class CardState:
 
     @classmethod
     def blank(cls, load: Callable[[int], Photo], photo: Photo, hung: float | None = None) -> CardState:
-        first_seen = photo.observation.first_seen
-        return cls(
-            load, hung, photo.time if first_seen is None else first_seen, Reference.of(photo), photo.unsure
-        )
+        seen = photo.observation
+        first_seen = seen.past.first_seen if seen.past else photo.time
+        return cls(load, seen.card_key, hung, first_seen, Reference.of(photo), photo.unsure)
 
     @property
     def warp(self) -> Warp:
         return self.photos[-1].warp if self.photos else Warp()
 
     def card(self) -> Card:
-        first, last = self.photos[0], self.photos[-1]
-        return Card(first.observation, self.hung, self.first_seen, last.time, self.coverage, last.observation)
+        last = self.photos[-1]
+        return Card(self.key, self.hung, self.first_seen, last.time, self.coverage, last.observation)
 
     def catches(self) -> dict[CatchKey, Catch]:
         fields = ["key", "label", "counted_score", "since", "time", "counted_on", "counted_box", "inherited"]
-        counted, card = self.insects[rules.counted(self.insects)], self.photos[0].observation
+        counted, card = self.insects[rules.counted(self.insects)], self.key
         return {
             (key[0], key[1]): Catch(
                 (key[0], key[1]), card, self.classes[label], score, None if math.isnan(since) else since,
@@ -111,6 +111,8 @@ class CardState:
         inside = newest.holds(boxes)
         xyxy = np.clip(boxes[inside] / newest.scale, 0, newest.observation.size * 2)
         carried = zip(map(tuple, there["key"][inside].tolist()), xyxy.tolist(), strict=True)
+        if newest.observation.past:  # its boxes are not all on its photo
+            return {key: tuple(box) for key, box in carried}
         boxed = zip(self.keys_at(-1, newest.boxes), newest.xyxy.tolist(), strict=True)
         return {key: tuple(box) for key, box in (*carried, *boxed) if key}
 

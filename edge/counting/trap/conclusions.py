@@ -43,7 +43,7 @@ class Catch(NamedTuple):
     box: Box
     """With `score` and `observation`, the sighting at which it first counted."""
     inherited: int | None = None
-    """Its event in a version 1 store."""
+    """Its event, if it comes from a summary or a version 1 store."""
 
     @property
     def undated(self) -> bool:

@@ -7,7 +7,7 @@ takes the ledger back to where it matters, and works through the cards that it t
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timezone, tzinfo
 from functools import lru_cache, partial
@@ -27,6 +27,7 @@ from .photo import Photo
 from .placing import Placer
 from .recognition import recognise
 from .statements import Box, Statement
+from .summary import summary_of
 from .timeline import CLOCK_SLACK, Growth, settle_times
 
 _CLAIM = np.dtype(
@@ -106,6 +107,16 @@ class TrapCounter:
         scale = self._evidence.past(observation).scale
         return self._cards.state(card).keys_at(card.photos.index(entry), xyxy * scale)
 
+    def summarise(
+        self, kept: int, event_of: Callable[[CatchKey], int]
+    ) -> tuple[list[Observation], list[int], float]:
+        """Of all but the last `kept` photos: one summary a card, the photos, and the time of the last."""
+        ledger = Ledger()
+        for entry in self._ledger.entries[: len(self._ledger.entries) - kept]:
+            ledger.append(entry)
+        summaries = [summary_of(card, self._cards.state(card), event_of) for card in ledger.standing()]
+        return summaries, list(ledger.position), ledger.entries[-1].turn
+
     def _update(self) -> Changes:
         ledger, claims = self._ledger, self._claims
         times = settle_times(claims, self._evidence.times, self._growth)
@@ -167,7 +178,9 @@ class TrapCounter:
         overruled = not is_stated and time != claim.claimed
         unsure = not is_stated and (claim.doubtful or overruled or time > claim.received + CLOCK_SLACK)
         inherits = seen.inherited is not None
-        draft = Entry(claim, seen.series, time, inputs, unsure, inherits, "opens", claim.id, time, overruled)
+        draft = Entry(
+            claim, seen.series, time, inputs, unsure, inherits, "opens", seen.card_key, time, overruled
+        )
         if claim.id in work.joins and (other := ledger.entry(work.joins[claim.id])):
             entry, comparison = self._placer.join(draft, ledger.cards[other.card])
         else:
@@ -205,7 +218,8 @@ class TrapCounter:
         ledger, entry = self._ledger, self._ledger.entries[-1]
         for other in map(ledger.entry, self._evidence.same.get(entry.claim.id, ())):
             if other and other.card != entry.card:
-                earlier, later = sorted((other.card, entry.card), key=ledger.position.__getitem__)
+                firsts = (ledger.cards[each.card].first.claim.id for each in (other, entry))
+                earlier, later = sorted(firsts, key=ledger.position.__getitem__)
                 if later not in work.joins:
                     work.joins[later], work.is_insertion = earlier, False
                     self._take_back(ledger.position[later], work)

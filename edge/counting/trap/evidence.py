@@ -15,7 +15,7 @@ from .photo import Photo
 from .statements import CardChange, MarkedInsect, PhotoTime, SameCard, Statement
 
 _EPOCH, _CALENDAR_SECONDS = datetime(1970, 1, 1, tzinfo=timezone.utc), 2.0**34
-_RULES = 4  # rises when the same evidence would give another state, so that saved ones are worked out again
+_RULES = 5  # rises when the same evidence would give another state, so that saved ones are worked out again
 _PHOTOS_AT_HAND = 16  # each takes up to 600 kB
 
 
@@ -57,7 +57,8 @@ class Evidence:
 
     def photo(self, id: int, time: float, unsure: bool) -> Photo:
         past = self.past(id)
-        photo = Photo(past.observation, time, unsure, self._thresholds, self.marked.get(id, ()))
+        marked = () if past.observation.past else self.marked.get(id, ())  # a summary has them already
+        photo = Photo(past.observation, time, unsure, self._thresholds, marked)
         photo.contrast = past.contrast
         return photo
 

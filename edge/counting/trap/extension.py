@@ -10,6 +10,7 @@ from .card_state import CardState, PastPhoto, Reference
 from .comparison import WORSE, Comparison
 from .dating import date_marks
 from .homography import Warp
+from .observation import CardPast
 from .photo import Photo
 from .registration import Landmarks
 from .timeline import DAY, HOUR
@@ -46,6 +47,8 @@ def extend(comparison: Comparison, week: float) -> None:
         rules.admit_overdue(card.insects, step.rows, photo.margin[step.found], there)
     step.note_catches()
     step.renew_reference()
+    if photo.observation.past and photo.observation.inherited is not None:
+        step.inherit(photo.observation.past, photo.observation.inherited)
     if not comparison.is_cluttered or card.reference.time == photo.time:
         step.renew_landmarks()
     card.photos.append(step.now)
@@ -116,16 +119,27 @@ class _Step:
         has_stayed &= iou(sighted["first_box"], sighted["box"]) > _UNMOVED_IOU
         insects["held"][rows] &= self._comparison.is_cluttered & ~has_stayed & ~given
 
-        labels = np.array([card.classes.index(name) for name in photo.classes])[photo.class_id[found]]
+        labels = self._labels(found)
         insects["votes"][rows, labels] += photo.score[found]
         open_rows = rows[~sighted["final"]]
         insects["label"][open_rows] = insects["votes"][open_rows].argmax(axis=1)
-        if (inherited := photo.observation.inherited) is not None:
-            for name in ("inherited", "since", "time"):
-                insects[name][rows[~given]] = inherited[name][photo.rows[found[~given]]]
-            given = np.ones_like(given)
         insects["label"][rows[given]], insects["overdue"][rows[given]] = labels[given], False
         insects["settled"][rows[given]] = insects["final"][rows[given]] = True
+
+    def inherit(self, past: CardPast, known: Table) -> None:
+        """What earlier photos said of each box outranks what this one alone would."""
+        if past.first_seen < self._card.first_seen:  # a photo that came late has opened the card
+            self._card.first_seen, self._card.hung = past.first_seen, past.hung
+        for name in known.dtype.names or ():
+            self._card.insects[name][self.rows] = known[name][self._photo.rows[self.found]]
+        self._card.insects["label"][self.rows] = self._labels(self.found)
+
+    def _labels(self, found: Indices) -> Indices:
+        card, photo = self._card, self._photo
+        labels: Indices = np.array([card.classes.index(name) for name in photo.classes])[
+            photo.class_id[found]
+        ]
+        return labels
 
     def note_catches(self) -> None:
         insects, photo = self._card.insects, self._photo

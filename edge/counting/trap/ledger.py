@@ -44,7 +44,7 @@ class Entry(NamedTuple):
     """A checksum of the settings and statements that bear on it."""
     unsure: bool
     inherits: bool
-    """It is a version 1 store's memory of a card."""
+    """It is a summary of its card's earlier photos, or a version 1 store's memory of them."""
     role: Role
     card: int
     time: float

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,20 @@ SCORE_FLOOR = 0.1
 """Boxes are kept down to this score, for a recount. Raising it limits how far a threshold can be lowered."""
 
 _VERSION = 1
-_PLAIN_FIELDS = ("id", "time", "doubtful", "series", "received", "model", "saturation", "first_seen")
+_PLAIN_FIELDS = ("id", "time", "doubtful", "series", "received", "model", "saturation", "past")
 _DATE = r"(?:19|20)\d\d[-_.]?[01]\d.*|\d\d[-_.]\d\d[-_.](?:19|20)\d\d.*"
 _DATE_ONWARDS = re.compile(_DATE + r"|\d{3,}$")
 _DATE_OR_WEEK = re.compile(_DATE + r"|(?:week|wk|day)[-_ ]?\d+", re.IGNORECASE)
+
+
+class CardPast(NamedTuple):
+    """A version 1 store knew only when a card was first seen."""
+
+    first_seen: float
+    key: int | None = None
+    hung: float | None = None
+    replaces: int | None = None
+    coverage: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +58,9 @@ class Observation:
     landmarks: Floats
     contrast: bytes
     saturation: float
-    first_seen: float | None = None
+    past: CardPast | None = None
     inherited: Table | None = None
-    """For a card out of a version 1 store: when it was first seen, and each box's event, since and time."""
+    """Where it stands for a card's earlier photos too: what they said of the card, and of each box."""
 
     @classmethod
     def of(
@@ -77,6 +88,11 @@ class Observation:
             saturation,
         )  # fmt: skip
 
+    @property
+    def card_key(self) -> int:
+        """Of the card that it opens, if it does."""
+        return self.id if self.past is None or self.past.key is None else self.past.key
+
     def to_bytes(self) -> bytes:
         found = self.detections
         plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
@@ -92,7 +108,7 @@ class Observation:
             raise PestwatchError(f"a photo's record is of version {version}; upgrade pestwatch")
         (plain, classes, thresholds, size, truncated), (boxes, landmarks, contrast, *more) = header, tables
         return cls(
-            **plain,
+            **plain | {"past": plain["past"] and CardPast(*plain["past"])},
             classes=tuple(classes),
             thresholds=tuple(thresholds),
             size=tuple(size),

@@ -63,6 +63,8 @@ class Photo:
     @property
     def coverage(self) -> float:
         """The share of the picture that lies in boxes."""
+        if (past := self.observation.past) and past.coverage is not None:
+            return past.coverage
         covered = np.zeros(np.ceil(np.multiply(self.observation.size[::-1], self.scale)).astype(int), bool)
         for left, top, right, bottom in np.maximum(np.round(self.boxes), 0).astype(int).tolist():
             covered[top:bottom, left:right] = True

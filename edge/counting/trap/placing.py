@@ -40,8 +40,9 @@ class Placer:
             if self.is_open(found[0], draft, entry.certain or entry.role == "fogged"):
                 return entry, comparison
             usual = None
-        hung, replaces = None, None
-        if photo.observation.inherited is None:
+        if past := photo.observation.past:
+            hung, replaces = past.hung, past.replaces if past.replaces in self._ledger.cards else None
+        else:
             hung, replaces = hanging(
                 self._ledger, draft.series, draft.time, len(photo.boxes), self._evidence.changes
             )

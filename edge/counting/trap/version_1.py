@@ -11,7 +11,7 @@ from ...core.detections import Detections
 from ..tables import arrays_of
 from .contrast import compress_contrast
 from .homography import Warp
-from .observation import Observation
+from .observation import CardPast, Observation
 
 _MARGIN, _CELL = 128, 8  # of that version's raster of marks
 
@@ -31,12 +31,14 @@ def inherit(card: bytes, marks: bytes) -> tuple[int, Observation]:
     found = Detections(
         warp.boxes_to_photo(spots["box"]).astype(np.float32), score, spots["votes"].argmax(axis=1)
     )
-    inherited = np.zeros(len(spots), [("inherited", "i8"), ("since", "f8"), ("time", "f8")])
+    flags = [(name, "?") for name in ("settled", "final", "overdue")]
+    inherited = np.zeros(len(spots), [("inherited", "i8"), ("since", "f8"), ("time", "f8"), *flags])
+    inherited["settled"] = inherited["final"] = True
     inherited["inherited"], inherited["time"] = spots["event"], spots["time"]
     inherited["since"] = np.where(spots["undated"], np.nan, spots["time"])
     classes = tuple(facts["classes"])
     return facts["id"], Observation(
         0, facts["recent_times"][-1], facts["doubtful"], facts["series"], math.inf, "version 1", classes,
         (0.0,) * len(classes), size, found, landmarks, compress_contrast(contrast), facts["colourfulness"],
-        facts["first_time"], inherited,
+        CardPast(facts["first_time"]), inherited,
     )  # fmt: skip
