@@ -7,6 +7,7 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
+@lru_cache(4096)  # a table's cells repeat
 def printable(text: str) -> str:
     """The text with no password, and with nothing that a terminal would act on."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in redact(text))
@@ -45,10 +47,12 @@ def print_table(
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     if title:
         click.secho(printable(title), file, bold=True)
-    for number, (first, *rest) in enumerate(lines):
+    aligned = []
+    for first, *rest in lines:
         cells = [first + " " * (widths[0] - cell_len(first))]
         cells += [" " * (width - cell_len(cell)) + cell for cell, width in zip(rest, widths[1:], strict=True)]
-        click.secho("  ".join(cells).rstrip(), file, bold=number == 0 or None)
+        aligned.append("  ".join(cells).rstrip())
+    click.echo("\n".join([click.style(aligned[0], bold=True), *aligned[1:]]), file)
 
 
 def write_json(value: Any, destination: str) -> None:

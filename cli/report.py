@@ -108,15 +108,23 @@ def command(
 
 def print_tables(store: Store, tally: Tally, file: TextIO, latest: int = 0) -> None:
     """Each source's periods and cards, or only the `latest` of them; then the treatments and the alerts."""
-    from ..edge.reports.formats import TRUNCATED_NOTE, card_table, moment, shown_series, table, treatment_name
+    from ..edge.reports.formats import (
+        TRUNCATED_NOTE,
+        card_table,
+        cards_by_source,
+        moment,
+        shown_series,
+        table,
+        treatment_name,
+    )
     from ..edge.reports.summary import alerts_in, treatments_in
-    from ..edge.store.review import card_totals
 
-    cards, by_source = card_totals(store), shown_series(tally)
+    cards, by_source = cards_by_source(store), shown_series(tally)
     for source, series in by_source.items():
-        own_cards = [total for total in cards if total.card.source == source]
         tables = [(f"{source} ({series[0].mode})", table(tally, series))]
-        for title, (headers, *rows) in tables + [("", card_table(tally, own_cards))] * bool(own_cards):
+        for title, (headers, *rows) in tables + [("", card_table(tally, cards[source]))] * bool(
+            cards[source]
+        ):
             print_table(headers, rows[-latest:], title, file)
             print(file=file)
     if any(series.truncated.any() for series in tally.series):

@@ -1,5 +1,6 @@
 """Health and today's counts in Prometheus's text format."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ..reports.overview import overdue_traps
-from ..reports.tally import today
+from ..reports.tally import counts_today
 from .live import LiveView
 from .site import Site
 
@@ -48,8 +49,12 @@ class Metrics(Collector):
         for name, key, factor in _OF_CAMERAS:
             values = {where: camera.get(key) for where, camera in cameras.items()}
             yield _family(name, ["station", "camera"], values, factor)
-        rows = today(self._site.store, self._site.clock()).rows()
-        new = {(row["source"], row["class"]): row["count"] - row["undated"] for row in rows}
+        new = {
+            (source, each.label): round(float(each.count[0] - each.undated[0]), 2)
+            for source, counts in counts_today(self._site.store, self._site.clock()).items()
+            for each in counts
+            if not math.isnan(each.count[0])
+        }
         yield _family("insects_today", ["source", "class"], new)
         overdue = overdue_traps(self._site.store, self._site.clock())
         yield _family("trap_overdue", ["source"], {(name,): 1 for name in overdue})

@@ -1,17 +1,17 @@
 """Routes: how every source stands, and the thresholds that it is held against."""
 
-from collections import defaultdict
 from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 
 from ..reports import overview as reports
+from ..reports.counts import Counts
 from ..reports.periods import local_time
+from ..reports.readings import Reading
 from ..reports.refresh import refresh
-from ..reports.tally import Series, or_none, today
+from ..reports.tally import counts_today, or_none
 from ..reports.thresholds import (
-    Reading,
     Threshold,
     add_threshold,
     page_thresholds,
@@ -31,7 +31,7 @@ _ALERTS_SHOWN = 50
 
 class Asked(Nothing):
     today_of: str | None = None
-    """The only source whose `today` is wanted. Those of all take as long again as the rest."""
+    """The only source whose `today` is wanted. That saves a third of the time."""
 
 
 class _NewThreshold(Nothing):
@@ -47,9 +47,7 @@ def overview(site: Site, asked: Asked) -> Any:
     store, now = site.store, site.clock()
     found = reports.overview(store, now)
     zone, changes = found.zone, last_card_changes(store)
-    todays: dict[str, list[Series]] = defaultdict(list)
-    for series in today(store, now, asked.today_of).series:
-        todays[series.source].append(series)
+    todays = counts_today(store, now, asked.today_of)
     return {
         "name": site.name,
         "now": local_time(now, zone),
@@ -59,7 +57,7 @@ def overview(site: Site, asked: Asked) -> Any:
         "sources": [
             _standing(each, zone)
             | _card(each.card, changes.get(each.source), zone)
-            | (_today(todays[each.source]) if asked.today_of in (None, each.source) else {})
+            | (_today(todays[each.source]) if each.source in todays else {})
             for each in found.standings
         ],
         "relabels": given_names(store),
@@ -140,7 +138,7 @@ def _reading(reading: Reading) -> dict[str, Any]:
     }
 
 
-def _today(series: list[Series]) -> dict[str, Any]:
+def _today(series: list[Counts]) -> dict[str, Any]:
     """New insects by class. Those that were on a card when it was first seen are set apart."""
     is_observed = series and not np.isnan(series[0].count[0])
     new = {each.label: round(float(each.count[0] - each.undated[0]), 2) for each in series}

@@ -9,13 +9,17 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from ..store.alerts import is_collector, own_alerts, saturated_cards
 from ..store.figures import SourceFigures, sources_in
 from ..store.records import Alert
 from ..store.rows import put
 from .periods import DAY
-from .thresholds import NEAR, Reading, Threshold, applicable, readings, thresholds_in
+from .readings import NEAR, Reading, applicable, readings, thresholds_in
+
+if TYPE_CHECKING:
+    from .thresholds import Threshold
 
 _NEW = 0  # in place of an id
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..store.records import Statement
-from .formats import period_name, series_name, treatment_name
+from .formats import series_name, treatment_name
 from .tally import Series, Tally
 
 _COLOURS = ("#1b7f5c", "#d9730d", "#3b6fd4", "#b5379a", "#8a6d1b", "#0f9bb0", "#c73a3a", "#6b54c7")
@@ -64,7 +64,7 @@ class Chart:
         first, width = self.series[0], min(0.8 * slot, 60) if slot > 3 else slot
         names = [escape(series_name(one)) for one in self.series]
         for column, period in enumerate(self.periods):
-            x, y, when = _AXIS + column * slot, float(_HEIGHT), period_name(self.tally, period)
+            x, y, when = _AXIS + column * slot, float(_HEIGHT), self.tally.period_names[period]
             if column % -(-len(self.periods) // 5) == 0 and x + slot / 2 < _WIDTH - 60:
                 yield f'<text x="{max(x + slot / 2, 70):.1f}" y="{y + 26}" text-anchor="middle">{when}</text>'
             if np.isnan(first.count[period]):  # under the axis, where it cannot pass for a bar

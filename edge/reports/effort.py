@@ -1,5 +1,6 @@
 """How long a source really looked, and how long it was catching, period by period."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,13 +38,12 @@ def exposure(figures: SourceFigures, starts: Floats, ends: Floats) -> Exposure:
         looked |= seconds > 0
         doubtful = _touched(spans[unsure], starts, ends)
         truncated |= _touched(spans[capped], starts, ends)
+    begin, end = starts.tolist(), ends.tolist()
     for span in figures.card_spans(starts[0]):
-        for period in range(
-            ends.searchsorted(span.first_look, "right"), starts.searchsorted(span.last_look, "right")
-        ):
-            seconds[period] += figures.dated_until(span, ends[period]) - figures.dated_until(
-                span, starts[period]
-            )
+        first, last = bisect_right(end, span.first_look), bisect_right(begin, span.last_look)
+        known = figures.dated_until(span, {*begin[first:last], *end[first:last]})
+        for period in range(first, last):
+            seconds[period] += known[end[period]] - known[begin[period]]
     return Exposure(looked, truncated, doubtful, seconds)
 
 

@@ -1,5 +1,7 @@
 """A tally as a table to read, and as CSV or a workbook."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, tzinfo
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..store.records import Statement
-from ..store.review import CardTotal
+from ..store.review import CardTotal, card_totals
 from ..store.store import Store
 from .counts import Counts, together
 from .periods import local_time
@@ -59,11 +61,6 @@ def workbook_bytes(store: Store, tally: Tally) -> bytes:
     return workbook(sheets)
 
 
-def period_name(tally: Tally, period: int) -> str:
-    start = datetime.fromtimestamp(tally.starts[period], tally.zone)
-    return f"{start:%Y-%m-%d %H:%M %Z}" if tally.by == "hour" else f"{start:%Y-%m-%d}"
-
-
 def series_name(series: Series) -> str:
     return " ".join(
         part for part in (series.label, series.place and f"at {series.place}", series.direction) if part
@@ -110,19 +107,27 @@ def table(tally: Tally, of_source: list[Series]) -> list[list[str]]:
         if values.any():
             extras[heading] = values
     rows = [[tally.by, *map(series_name, of_source), *extras]]
+    figures = np.vstack([counts, *extras.values()]).T.tolist()
     for period in observed_span(first):
-        if not np.isnan(counts[0, period]):
-            cells = [_number(count) + "+" * bool(first.truncated[period]) for count in counts[:, period]]
-            rows.append(
-                [period_name(tally, period), *cells, *(_number(each[period]) for each in extras.values())]
-            )
+        if not math.isnan(figures[period][0]):
+            cells = [f"{value:.10g}" if value == value else "" for value in figures[period]]
+            if first.truncated[period]:
+                cells[: len(of_source)] = [f"{cell}+" for cell in cells[: len(of_source)]]
+            rows.append([tally.period_names[period], *cells])
         elif len(rows) == 1 or rows[-1][1] != "gap":
-            rows.append([period_name(tally, period), *["gap"] * len(of_source), *[""] * len(extras)])
+            rows.append([tally.period_names[period], *["gap"] * len(of_source), *[""] * len(extras)])
         else:
-            rows[-1][0] = f"{rows[-1][0].partition(' to ')[0]} to {period_name(tally, period)}"
+            rows[-1][0] = f"{rows[-1][0].partition(' to ')[0]} to {tally.period_names[period]}"
     if first.mode != "present":
         rows.append(["total", *map(total_text, of_source), *[""] * len(extras)])
     return rows
+
+
+def cards_by_source(store: Store) -> defaultdict[str, list[CardTotal]]:
+    cards = defaultdict(list)
+    for total in card_totals(store):
+        cards[total.card.source].append(total)
+    return cards
 
 
 def card_table(tally: Tally, cards: Iterable[CardTotal]) -> list[list[str]]:
@@ -154,7 +159,3 @@ def _weekly_rows(found: Summary) -> Iterator[list[Any]]:
                 for value, truncated in zip(values, weeks.truncated, strict=True)
             ]
             yield [pest, weeks.source, UNITS[mode], limit, *cells]
-
-
-def _number(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:.10g}"

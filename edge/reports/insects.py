@@ -66,15 +66,19 @@ def photo_sheet(
         labels.setdefault(label.casefold(), label)
     labels = labels if len(labels) > 1 else {}
 
+    @lru_cache(1024)  # most photos show the same, such as nothing new
+    def cells(counts: tuple[tuple[str, float], ...], is_gap: bool) -> list[float | None]:
+        by_label = Counter[str]()
+        for label, number in counts:
+            by_label[label.casefold()] += number  # type: ignore[assignment]
+        numbers = (round(each, 3) for each in (by_label.total(), *(by_label[key] for key in labels)))
+        return [None if is_gap else each if each % 1 else int(each) for each in numbers]
+
     def rows() -> Iterator[tuple[Any, ...]]:
         for look, counts in looks:
-            by_label = Counter[str]()
-            for label, number in counts:
-                by_label[label.casefold()] += number  # type: ignore[assignment]
-            numbers = (round(each, 3) for each in (by_label.total(), *(by_label[key] for key in labels)))
-            cells = (None if look.problem else each if each % 1 else int(each) for each in numbers)
             flags = look.problem, bool(look.doubtful), bool(look.truncated)
-            yield local_time(look.time, zone), look.source, look.file, look.card, *flags, *cells
+            numbers = cells(tuple(counts), bool(look.problem))
+            yield local_time(look.time, zone), look.source, look.file, look.card, *flags, *numbers
 
     return Sheet((*_PHOTO_COLUMNS, *(f"count of {label}" for label in labels.values())), rows())
 

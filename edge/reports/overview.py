@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import pairwise
 from statistics import median_low
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -19,8 +19,11 @@ from ..store.store import Store
 from .counts import Counts, counts_of, together
 from .periods import DAY, HOUR, WEEK, periods
 from .rates import Arrivals
+from .readings import NEAR, Reading, applicable, readings, thresholds_in
 from .tally import site_zone
-from .thresholds import NEAR, Reading, Threshold, applicable, readings, thresholds_in
+
+if TYPE_CHECKING:
+    from .thresholds import Threshold
 
 State = Literal["over", "overdue", "full", "near", "unrated", "fine"]
 """Worst first. `over` and `near` are of a threshold, `overdue` of a trap's photo, and `full` of its card."""

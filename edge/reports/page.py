@@ -7,16 +7,27 @@ import base64
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from html import escape
 from importlib.resources import files
 
 import numpy as np
 
 from ..store.records import Statement
-from ..store.review import CardTotal, card_totals, gallery
+from ..store.review import CardTotal, gallery
 from ..store.store import Store
 from .chart import Chart, Limit, colour
-from .formats import TRUNCATED_NOTE, UNITS, card_table, moment, series_name, shown_series, table, total_text
+from .formats import (
+    TRUNCATED_NOTE,
+    UNITS,
+    card_table,
+    cards_by_source,
+    moment,
+    series_name,
+    shown_series,
+    table,
+    total_text,
+)
 from .front_page import day, front_page, listed, treatment_lines
 from .overview import Standing
 from .rates import spread_per_day
@@ -24,6 +35,7 @@ from .summary import Summary, alerts_in, concerns, summary, treatments_in
 from .tally import Series, Tally
 
 _CROPS = 120
+_escaped = lru_cache(4096)(escape)  # a table's cells repeat
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _CHARTED = {"trap": UNITS["trap"], "visits": "visits", "present": UNITS["present"]}
 
@@ -61,7 +73,7 @@ def html_page(store: Store, tally: Tally, site: str | None = None, crops: bool =
 
 def _sections(store: Store, tally: Tally, found: Summary, treatments: Sequence[Statement]) -> Iterator[str]:
     """Traps share their axes, so that they compare."""
-    by_source, cards = shown_series(tally), card_totals(store)
+    by_source, cards = shown_series(tally), cards_by_source(store)
     rates = dict(zip(map(id, tally.series), spread_per_day(store, tally), strict=True))
     first, last = tally.starts.searchsorted([found.start, found.end]).tolist()
     names = sorted({series_name(one).casefold() for series in by_source.values() for one in series})
@@ -79,7 +91,7 @@ def _sections(store: Store, tally: Tally, found: Summary, treatments: Sequence[S
     for chart in charts:
         source, mode = chart.series[0].source, chart.series[0].mode
         drawn = chart.svg(highest_trap if mode == "trap" else chart.highest)
-        yield _section(chart, drawn, [total for total in cards if total.card.source == source])
+        yield _section(chart, drawn, cards[source])
 
 
 def _with_limit(series: list[Series], standing: Standing) -> tuple[list[Series], Limit | None]:
@@ -135,8 +147,8 @@ def _appendix(store: Store, tally: Tally, source: str) -> str:
 
 
 def _table(rows: list[list[str]]) -> str:
-    lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
-    )
-    return f'<div class="wide"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
+    def line(row: list[str], tag: str) -> str:
+        return f"<tr><{tag}>{f'</{tag}><{tag}>'.join(map(_escaped, row))}</{tag}></tr>"
+
+    lines = [line(rows[0], "th"), *(line(row, "td") for row in rows[1:])]
+    return f'<div class="wide"><table>{"".join(lines)}</table></div>'

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -16,11 +16,9 @@ from ..store.records import Alert, Mode, Statement
 from ..store.statements import TREATMENTS, standing
 from ..store.store import Store
 from .counts import Counts, together
+from .overview import Overview, Standing, overview
 from .periods import DAY, WEEK, periods
 from .tally import Tally
-
-if TYPE_CHECKING:
-    from .overview import Overview, Standing
 
 MOST_WEEKS = 26
 """What fits across a page."""
@@ -53,8 +51,6 @@ class Summary:
 
 def summary(store: Store, tally: Tally) -> Summary | None:
     """Of the tally's sources and days. None if nothing was observed."""
-    from .overview import overview  # it loads pydantic, which a table or a CSV does without
-
     seen = np.flatnonzero(np.any([~np.isnan(series.count) for series in tally.series], axis=0))
     if not len(seen):
         return None

@@ -6,7 +6,8 @@ import math
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
@@ -54,6 +55,11 @@ class Tally:
     @property
     def columns(self) -> tuple[str, ...]:
         return "start", "source", *PLACE_COLUMNS[self.what], "class", *_FIGURES
+
+    @cached_property
+    def period_names(self) -> list[str]:
+        form = "%Y-%m-%d %H:%M %Z" if self.by == "hour" else "%Y-%m-%d"
+        return [datetime.fromtimestamp(start, self.zone).strftime(form) for start in self.starts.tolist()]
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each class and period that was observed, in order of time."""
@@ -110,6 +116,16 @@ def tally(
 def today(store: Store, now: float, source: str | None = None) -> Tally:
     """Of the site's day that holds `now`."""
     return tally(store, start=now, end=math.nextafter(now, math.inf), source=source)
+
+
+def counts_today(store: Store, now: float, source: str | None = None) -> dict[str, list[Counts]]:
+    """By source. Without the hours observed, it takes half the time of `today`."""
+    starts, ends = np.array(periods([(now, now)], "day", site_zone(store))).T
+    with store.reading() as database:
+        return {
+            each.source: counts_of(SourceFigures(database, each), "insects", starts, ends)
+            for each in sources_in(database, source)
+        }
 
 
 def _active_spans(database: sqlite3.Connection, sources: list[Source]) -> set[tuple[float, float]]:

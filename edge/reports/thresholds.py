@@ -1,25 +1,20 @@
-"""Action thresholds: those of the settings, those set on the page, and how a source stands against them."""
+"""Action thresholds: those of the settings, and those set on the page."""
 
 from __future__ import annotations
 
 import hashlib
-import sqlite3
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from ..core.durations import Duration, spoken
 from ..core.validation import Section
-from ..store.alerts import change_page_thresholds, stored_thresholds
-from ..store.figures import SourceFigures
+from ..store.alerts import change_page_thresholds
 from ..store.records import Source
 from ..store.store import Store
 from .periods import DAY
-from .rates import Arrivals, arrivals
-
-NEAR = 0.8
-"""Of a threshold. An episode ends below it, so that a number that hovers is one episode."""
+from .rates import Arrivals
+from .readings import thresholds_in
 
 _LEAST_EFFORT = 0.25  # of the window; else one insect in the first minutes is a huge rate
 
@@ -91,55 +86,6 @@ class Threshold(Section):
             return None
         new = sum(amount for label, amount in window.by_label.items() if self.names(label))
         return round(new * DAY / max(window.seconds, _LEAST_EFFORT * self.window) if self.per_day else new, 4)
-
-
-class Reading(NamedTuple):
-    threshold: Threshold
-    value: float | None
-    """None if nothing was observed."""
-
-    @property
-    def share(self) -> float:
-        """Of the limit."""
-        return (self.value or 0) / self.threshold.limit
-
-    @property
-    def over(self) -> bool:
-        return self.share >= 1
-
-
-def readings(
-    figures: SourceFigures,
-    thresholds: Sequence[Threshold],
-    time: float,
-    other_windows: Sequence[tuple[float, float]] = (),
-) -> tuple[list[Reading], list[Arrivals | None]]:
-    """Each threshold's at that time; and, since it costs no more, the arrivals in `other_windows`."""
-    lengths = list({each.window for each in thresholds if each.window != "card"})
-    windows = [*((length, 0.0) for length in lengths), *other_windows]
-    found = arrivals(figures, time, windows) if windows else []
-
-    def value(threshold: Threshold) -> float | None:
-        if threshold.window != "card":
-            return threshold.value_in(found[lengths.index(threshold.window)])
-        if (card := figures.card_at(time)) is None:
-            return None
-        return sum(total for label, total, _ in figures.catches_on(card, time) if threshold.names(label))
-
-    return [Reading(each, value(each)) for each in thresholds], found[len(lengths) :]
-
-
-def applicable(thresholds: Iterable[Threshold], source: Source) -> list[Threshold]:
-    """A rule that is given twice comes once."""
-    return list({each.rule.casefold(): each for each in thresholds if each.applies_to(source)}.values())
-
-
-def thresholds_in(database: sqlite3.Connection) -> tuple[list[Threshold], list[Threshold]]:
-    """Those of the settings that the station last ran with, and those set on the page."""
-    from_settings, from_page = (
-        [Threshold(**fields) for fields in kept] for kept in stored_thresholds(database)
-    )
-    return from_settings, from_page
 
 
 def thresholds_of(store: Store) -> list[Threshold]:

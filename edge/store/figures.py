@@ -21,6 +21,9 @@ _OF_SUBJECT = f"{_EVENTS} AND {LABEL} = ?3 AND place = ?4 AND direction = ?5"
 _USABLE = "problem = '' AND NOT EXISTS (SELECT 1 FROM cards WHERE id = card AND withdrawn)"
 _SURE_ON_CARD = "looks INDEXED BY looks_by_card WHERE card = {} AND problem = '' AND NOT doubtful"
 _IN_PERIOD = "time >= CAST(period.key AS INTEGER) AND time < period.value"
+# A catch has no dwell, and all else has a date.
+_OF_CATCHES = "sum(undated), sum(doubtful), sum(doubtful > undated), 0, 0"
+_OF_VISITS = "0, sum(doubtful), sum(doubtful), round(1e6 * sum(dwell_seconds)), count(dwell_seconds)"
 _CONTEXT_LOOKS = 200
 
 
@@ -91,8 +94,7 @@ class SourceFigures:
         """
         sql = f"""
             SELECT group_concat((
-                SELECT printf('%d,%d,%d,%d,%d,%d', count(*), sum(undated), sum(doubtful),
-                    sum(doubtful > undated), round(1e6 * sum(dwell_seconds)), count(dwell_seconds))
+                SELECT printf('%d,%d,%d,%d,%d,%d', count(*), {_OF_CATCHES if kind == "catch" else _OF_VISITS})
                 FROM {_OF_SUBJECT} AND {_IN_PERIOD}
             )) FROM json_each(?6) AS period"""
         if not (subjects := self.subjects(kind)):
@@ -126,14 +128,13 @@ class SourceFigures:
             )
         return [span for span in self._card_spans[1] if span.last_look >= start]
 
-    def dated_until(self, span: CardSpan, time: float) -> float:
-        """How far the card's catches were known just before that time."""
-        if time <= span.first_look:
-            return span.start
-        if time > span.last_look:
-            return span.last_look
-        sql = f"SELECT max(time) FROM {_SURE_ON_CARD.format('?')} AND time < ?"
-        return float(self._rows(sql, span.card, time)[0][0])
+    def dated_until(self, span: CardSpan, times: set[float]) -> dict[float, float]:
+        """How far the card's catches were known just before each time."""
+        known = {time: span.start if time <= span.first_look else span.last_look for time in times}
+        if within := [time for time in times if span.first_look < time <= span.last_look]:
+            before = f"SELECT max(time) FROM {_SURE_ON_CARD.format('?1')} AND time < value"
+            known.update(self._rows(f"SELECT value, ({before}) FROM json_each(?2)", span.card, str(within)))
+        return known
 
     def sight(self, starts: Floats, ends: Floats) -> tuple[Mask, Mask]:
         """Which periods have a usable look, and which a truncated one."""

@@ -1,6 +1,7 @@
 """Reading a span of time insect by insect, or photo by photo."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 
 from .records import COUNTS, LABEL, Event, Look
@@ -25,19 +26,16 @@ def looks_with_counts(
     store: Store, source: str | None, start: float, end: float
 ) -> Iterator[tuple[Look, list[tuple[str, float]]]]:
     """In order of time, each with its numbers by class: those present, or the catches that it first shows."""
-    # Of two photos of a card with one time, the first has the catches.
-    caught = f"""
-        SELECT {LABEL}, count(*) FROM events INDEXED BY events_by_time
-        WHERE visit IS NULL AND time = ?2 AND +card = ?1 AND {COUNTS} GROUP BY 1"""
+    catches = f"""
+        SELECT card, time, {LABEL}, count(*) FROM events INDEXED BY events_by_time
+        WHERE visit IS NULL AND card AND {_CHOSEN} AND {COUNTS} GROUP BY time, card, 3"""
+    looks = f"SELECT * FROM looks WHERE {_CHOSEN} ORDER BY time, id"
     with store.reading() as database:
-        credited = set()
-        for row in database.execute(
-            f"SELECT * FROM looks WHERE {_CHOSEN} ORDER BY time, id", (source, start, end)
-        ):
-            look, counts = Look._make(row), []
+        caught = defaultdict(list)
+        for card, time, label, number in database.execute(catches, (source, start, end)):
+            caught[card, time].append((label, number))
+        for look in map(Look._make, database.execute(looks, (source, start, end))):
             if look.counts is not None:
-                counts = [(label, number) for zone, label, number in json.loads(look.counts) if not zone]
-            elif look.card and not look.problem and (look.card, look.time) not in credited:
-                credited.add((look.card, look.time))
-                counts = database.execute(caught, (look.card, look.time)).fetchall()
-            yield look, counts
+                yield look, [(label, number) for zone, label, number in json.loads(look.counts) if not zone]
+            else:  # of two photos of a card with one time, the first has the catches
+                yield look, [] if look.problem else caught.pop((look.card, look.time), [])
