@@ -4,6 +4,9 @@ Its frames come to host memory, since crops, previews and the search for movers 
 """
 
 import ctypes
+import subprocess
+import sys
+import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,6 +25,7 @@ from .process import NoPictureError
 
 _LIBRARY = "PyNvVideoCodec"
 _MOST_HELD = 32  # packets before the first frame; a decoder holds at most 16 frames, of two fields each
+_first_start = threading.Lock()
 
 
 @cache
@@ -36,8 +40,8 @@ def decoded_frames(codec: Any, packets: Iterator[bytes]) -> Generator[Any, None,
     """
     first = next(packets) + next(packets, b"")
     with _blaming_the_decoder():
-        reference = av.CodecContext.create(codec.name, "r")
-        model, *_ = *reference.decode(av.Packet(first)), *reference.decode(None)  # type: ignore[attr-defined,unused-ignore]
+        reference: Any = av.CodecContext.create(codec.name, "r")
+        model = (reference.decode(av.Packet(first)) + reference.decode(None))[0]
         decoder = _Decoder(codec.name, model)
     is_proved = False
     for number, packet in enumerate(chain([first], packets, [b""])):  # an empty one draws out the last frames
@@ -58,6 +62,9 @@ class _Decoder:
         """`model` is FFmpeg's first frame. NVDEC does not tell a stream's colours."""
         if model.format.name not in ("yuv420p", "yuvj420p"):
             raise ValueError(f"the stream is {model.format.name}, and not 8-bit 4:2:0")
+        with _first_start:
+            if problem := _problem_at_start():
+                raise RuntimeError(problem)
         self._library, self._model = import_module(_LIBRARY), model
         self._decoder = self._library.CreateDecoder(
             codec=getattr(self._library.cudaVideoCodec, codec_name.upper()),
@@ -81,6 +88,15 @@ class _Decoder:
         frame = av.VideoFrame.from_numpy_buffer(planes, "nv12")
         frame.colorspace, frame.color_range = self._model.colorspace, self._model.color_range
         return frame
+
+
+@cache
+def _problem_at_start() -> str:
+    """In a process of its own, since the library ends its process if CUDA cannot start."""
+    command = [sys.executable, "-c", f"import {_LIBRARY}; {_LIBRARY}.CreateDecoder()"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    said = (line for line in (done.stdout + done.stderr).splitlines() if "error" in line.lower())
+    return next((line for line in said if line[0] != " "), "it does not start") if done.returncode else ""
 
 
 @contextmanager

@@ -85,7 +85,8 @@ class ICudaEngine:
     def get_tensor_profile_shape(self, name, profile_index):
         return [self._trt.Dims(shape) for shape in self._shapes]
 
-    def create_execution_context(self):
+    def create_execution_context(self, strategy):
+        assert strategy == self._trt.ExecutionContextAllocationStrategy.USER_MANAGED
         return IExecutionContext(self)
 
 
@@ -103,6 +104,12 @@ class IExecutionContext:
     def get_tensor_shape(self, name):
         return self._engine._trt.Dims(self._run(np.zeros(self._shape, self._type)).shape)
 
+    def update_device_memory_size_for_shapes(self):
+        return int(np.prod(self._shape))
+
+    def set_device_memory(self, memory, size):
+        self._memory, self._size = memory, size
+
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory
         return name in self._engine._tensors
@@ -112,6 +119,7 @@ class IExecutionContext:
 
         def run():
             assert shape == self._shape, "the context changed under a graph"
+            assert len(self._engine._trt.device.live[self._memory]) >= self._size >= np.prod(shape)
             output = self._engine._trt.spoil(self._run(array_at(addresses[self._input], shape, self._type)))
             array_at(addresses[self._output], output.shape, output.dtype)[:] = output
 

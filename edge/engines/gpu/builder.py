@@ -100,6 +100,9 @@ def build_plan(
         shapes = builder.create_optimization_profile()
         shapes.set_shape(feed.name, *profile.input_shapes(model))
         config.add_optimization_profile(shapes)
+        # From 10.10, this lets a small input take less memory than the largest.
+        if resizing := getattr(trt.PreviewFeature, "RUNTIME_ACTIVATION_RESIZE_10_10", None):
+            config.set_preview_feature(resizing, True)
     timing_cache = config.create_timing_cache(timings.read() or b"")
     if timing_cache is None or not config.set_timing_cache(timing_cache, ignore_mismatch=False):
         timing_cache = config.create_timing_cache(b"")

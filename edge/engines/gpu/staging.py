@@ -7,6 +7,7 @@ from collections import defaultdict
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from ...capture.planes import Planes
@@ -22,6 +23,7 @@ MOST_STAGED_BYTES = 2**29
 
 THREADS = 256
 _ALIGNMENT = 256
+_THREADS_TO_PICK = 12
 _NO_BOXES = Selection((1.0,), 1.0)
 
 
@@ -51,8 +53,8 @@ class Stage:
     def fill(self, frame: Image | Planes, scaled: Size, packing: _Packing) -> None:
         if packing is not self._packing:  # a camera's tables are written once
             self._lay_out(packing)
-        if not isinstance(frame, Planes) and only_picks_pixels(frame, scaled):
-            resize(frame, scaled, self._planes[0][1])  # which is quicker than copying whole rows
+        if not isinstance(frame, Planes) and _is_picked(frame, scaled):
+            resize(frame, scaled, self._planes[0][1])
             return
         planes = (frame.luma, *frame.chroma) if isinstance(frame, Planes) else (frame,)
         for plane, (rows, target) in zip(planes, self._planes, strict=True):
@@ -155,11 +157,16 @@ class Cutter:
         return image
 
 
+def _is_picked(image: Image, scaled: Size) -> bool:
+    """Picking single pixels takes three times the CPU of copying their rows, but OpenCV shares it out."""
+    return only_picks_pixels(image, scaled) and cv2.getNumThreads() >= _THREADS_TO_PICK
+
+
 def _packing_of(frame: Image | Planes, scaled: Size, selection: Selection) -> _Packing:
     if isinstance(frame, Planes):
         row_bytes = frame.luma.shape[1], *(plane.shape[1] for plane in frame.chroma)
         return _packing(frame.size, scaled, selection, row_bytes, (frame.shares, frame.full_range))
-    size = scaled if only_picks_pixels(frame, scaled) else frame.shape[1::-1]
+    size = scaled if _is_picked(frame, scaled) else frame.shape[1::-1]
     return _packing(size, scaled, selection, (3 * size[0],), None)
 
 

@@ -71,9 +71,9 @@ class TensorRtEngine(GpuEngine):
     def bind(self, shape: Size, batch: int, stream: Resource, is_settled: bool) -> Binding:
         engine = self._engines[profile := self._profile_for(shape)]
         if is_settled:  # a graph would not survive its context's serving another shape
-            return _ContextBinding(self, engine, _new_context(engine), shape, batch, stream)
+            return _ContextBinding(self, engine, _new_context(self._trt, engine), shape, batch, stream)
         if profile not in self._shared_contexts:
-            self._shared_contexts[profile] = _new_context(engine)
+            self._shared_contexts[profile] = _new_context(self._trt, engine)
         return _ContextBinding(self, engine, self._shared_contexts[profile], shape, batch, stream)
 
     def engine_file(self, shape: Size) -> bytes:
@@ -156,7 +156,9 @@ class TensorRtEngine(GpuEngine):
         engine = _runtime(self._trt).deserialize_cuda_engine(plan)
         _require(engine is not None, "load the engine that it built")
         shape, stream = profile.usual, self.device.new_stream()
-        self.check_against_cpu(_ContextBinding(self, engine, _new_context(engine), shape, 1, stream), shape)
+        self.check_against_cpu(
+            _ContextBinding(self, engine, _new_context(self._trt, engine), shape, 1, stream), shape
+        )
         return engine, plan
 
 
@@ -175,6 +177,8 @@ class _ContextBinding(Binding):
             _require(min(self.output_shape) > 0, "run a model whose output's shape depends on the picture")
             self.output_type = np.dtype(_TYPES.get(engine.get_tensor_dtype(name).name, "int64"))
             self.output = self._buffers[name] = self.zeros(self.output_shape, self.output_type)
+        self._maps = self.device.allocate(size := max(context.update_device_memory_size_for_shapes(), 1))
+        context.set_device_memory(self._maps.handle, size)
         for name, buffer in self._buffers.items():
             _require(context.set_tensor_address(name, buffer.handle), f"bind {name}")
 
@@ -192,7 +196,7 @@ def describe_engine_file(path: Path) -> Model:
         if -1 in shape:
             smallest, usual, _ = engine.get_tensor_profile_shape(name, 0)
             shape = (smallest[0], *tuple(usual)[1:])
-        context = _new_context(engine)
+        context = _new_context(trt, engine)
         _require(context.set_input_shape(name, shape), "take the engine's own shape of input")
         literals = {key: value if isinstance(value, str) else repr(value) for key, value in metadata.items()}
         kind = _TYPES.get(engine.get_tensor_dtype(name).name)
@@ -229,9 +233,10 @@ def _tensor_names(engine: Any) -> tuple[str, list[str]]:
     return next(name for name in names if name not in outputs), outputs
 
 
-def _new_context(engine: Any) -> Any:
-    context = engine.create_execution_context()
-    _require(context is not None, "get memory for the engine")
+def _new_context(trt: Any, engine: Any) -> Any:
+    """With no memory of its own, which would be enough for the largest shape and batch."""
+    context = engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+    _require(context is not None, "start the engine")
     return context
 
 

@@ -18,6 +18,7 @@ from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.capture import network, nvdec
 from pestwatch.edge.capture.sources import open_source
 
+PROBLEM_AT_START = nvdec._problem_at_start.__wrapped__
 FULL_BT709 = [
     "-vf",
     "scale=out_color_matrix=bt709:out_range=pc",
@@ -32,6 +33,7 @@ FULL_BT709 = [
 def library(monkeypatch):
     monkeypatch.setitem(sys.modules, "PyNvVideoCodec", nvdec_stand_in)
     monkeypatch.setattr(nvdec, "has_hardware_decoder", lambda: True)
+    monkeypatch.setattr(nvdec, "_problem_at_start", lambda: "")
     monkeypatch.setattr(network, "_refused_by_hardware", set())
 
 
@@ -88,6 +90,15 @@ def test_a_decoder_that_fails_or_is_wrong_leaves_it_to_the_cpu(
     first, second = pictures(file), pictures(file)
     assert len(first) >= 10 and len(second) == 20 and not any(map(is_from_nvdec, first + second))
     assert caplog.text.count("decoded on the CPU") == 1 and reason in caplog.text
+
+
+def test_a_library_that_ends_its_process_does_not_end_ours(clip, tmp_path, monkeypatch, caplog):
+    last_words = "[FATAL][14:03:36] CUDA driver API error CUDA_ERROR_NO_DEVICE at line 59"
+    (tmp_path / "PyNvVideoCodec.py").write_text(f"def CreateDecoder(): print({last_words!r}); exit(1)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(nvdec, "_problem_at_start", PROBLEM_AT_START)
+    assert len(pictures(recoded(clip, "a.h264"))) >= 10
+    assert "decoded on the CPU" in caplog.text and "CUDA_ERROR_NO_DEVICE" in caplog.text
 
 
 def test_ten_bits_are_left_to_the_cpu(clip, caplog):

@@ -186,7 +186,7 @@ def test_after_a_failed_build_the_next_engine_counts_and_the_reason_shows(tmp_pa
     assert [engine.closed for engine in first] == [True]
 
 
-def test_a_wrong_tensorrt_engine_is_built_once_however_often_the_station_starts(tmp_path, monkeypatch):
+def test_a_wrong_tensorrt_engine_is_not_built_again_when_the_station_restarts(tmp_path, monkeypatch):
     real_bindings()  # here, since a build's own thread cannot skip the test
     monkeypatch.setenv("PESTWATCH_CACHE", str(tmp_path / "cache"))
     trt = StandIn(monkeypatch)
@@ -195,7 +195,7 @@ def test_a_wrong_tensorrt_engine_is_built_once_however_often_the_station_starts(
         with counting(tmp_path / store) as station:
             assert "disagrees with the CPU" in settles_on(station, "openvino", has_fault=True)
             wait_until(lambda: "the GPU is not used" in (station.health()["engine_note"] or ""))
-    assert len(trt.builds) == 1
+        assert len(trt.builds) == 2  # with batches and without, both at the first start
 
 
 def test_a_station_switches_to_a_real_tensorrt_build(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 import ctypes
 import gc
 
+import cv2
 import numpy as np
 import pytest
 from emulated_gpu import EmulatedDevice, kernels
@@ -128,13 +129,23 @@ def test_memory_is_bounded_over_many_shapes_and_released_at_the_end(
         ((1920, 1080), True, 1000),
     ],
 )
-def test_only_the_needed_pixels_are_uploaded_and_on_a_jetson_none(size, is_jetson, most_bytes):
+def test_only_the_needed_pixels_are_uploaded_and_on_a_jetson_none(size, is_jetson, most_bytes, monkeypatch):
+    monkeypatch.setattr(cv2, "getNumThreads", lambda: 16)
     engine = FixedOutput(jetson() if is_jetson else EmulatedDevice(), np.zeros((5, 8), np.float32))
     frame, layout = np.zeros((*size[::-1], 3), np.uint8), letterbox(size, (640, 640), 32)
     engine.detect(frame, layout, USUAL)
     engine.device.uploaded_bytes = 0
     engine.detect(frame, layout, USUAL)
     assert engine.device.uploaded_bytes < most_bytes
+
+
+@pytest.mark.parametrize("threads", [2, 16])
+def test_a_third_is_the_same_from_picked_pixels_and_from_whole_rows(monkeypatch, threads):
+    monkeypatch.setattr(cv2, "getNumThreads", lambda: threads)
+    engine = FixedOutput(EmulatedDevice(), np.zeros((5, 8), np.float32), input_type="uint8")
+    image = np.random.default_rng(0).integers(0, 256, (96, 192, 3), np.uint8)
+    engine.detect(image, letterbox((192, 96), (64, 32)), USUAL)
+    np.testing.assert_array_equal(engine.last_inputs((64, 32))[0], image[1::3, 1::3])
 
 
 def test_a_network_that_cannot_be_captured_runs_without_a_graph(engine):
