@@ -14,10 +14,10 @@ from tensorrt_stand_in import real_bindings
 
 from pestwatch.edge.capture.photo import read_photo
 from pestwatch.edge.engines import open_engine
+from pestwatch.edge.engines.cache import CacheEntry
 from pestwatch.edge.engines.cpu.openvino import shared_core
 from pestwatch.edge.engines.drift import drawn_card
 from pestwatch.edge.engines.gpu.builder import Profile, build_plan
-from pestwatch.edge.engines.gpu.plans import CacheEntry
 from pestwatch.edge.engines.loading import load_model
 from pestwatch.edge.model.description import Model
 from pestwatch.edge.model.manifest import Manifest

@@ -55,3 +55,9 @@ def test_an_extra_resolves(tmp_path, machine, extra):
 def test_torch_comes_with_the_same_cuda(tmp_path, machine, extra):
     names, cuda = resolved(tmp_path, machine, "train", extra)
     assert "torch" in names and "onnxruntime" not in names and cuda == {MACHINES[machine][-1]}
+
+
+@pytest.mark.parametrize("machine", ["Ubuntu 22.04", "Ubuntu 24.04", "Windows"])
+def test_nvdec_resolves_beside_tensorrt(tmp_path, machine):
+    names, cuda = resolved(tmp_path, machine, "tensorrt", "nvdec")
+    assert "pynvvideocodec" in names and cuda == {MACHINES[machine][-1]}

@@ -14,10 +14,9 @@ import numpy as np
 
 from ...core.arrays import Floats, Image, Size
 from ...core.errors import PestwatchError
-from ...core.files import cache_folder
 from ...model.description import Model
 from ..base import HostEngine, as_batch, cpu_lanes, graph_for_cpu, has_many_shapes
-from ..gpu.plans import CacheEntry
+from ..cache import CacheEntry
 from ..telemetry import import_openvino
 from .sparse_towers import make_towers_sparse
 
@@ -69,7 +68,10 @@ class OpenVinoEngine(HostEngine):
         except RuntimeError as error:
             raise self._refusal(error) from None
         content = model.path.read_bytes()
-        self._is_cached = len(content) < _LARGEST_CACHED and _WEIGHTS_ELSEWHERE not in content
+        imports_right = self._openvino.get_version() >= "2026"  # 2025.1 misreads a Resize of its own
+        self._is_cached = (
+            imports_right and len(content) < _LARGEST_CACHED and _WEIGHTS_ELSEWHERE not in content
+        )
         self._stamp = {"model": model.sha256, "platform": _platform()}
 
     def infer(self, tile: Image, overlapped: bool) -> Floats:
@@ -105,7 +107,7 @@ class OpenVinoEngine(HostEngine):
             "INFERENCE_NUM_THREADS": self.threads,
             "ENABLE_CPU_PINNING": False,
         }
-        entry = CacheEntry("plan", self._stamp | {"job": str((shape, settings))}, cache_folder() / "openvino")
+        entry = CacheEntry("plan", self._stamp | {"job": str((shape, settings))}, self.name)
         if cached := entry.read():
             with suppress(RuntimeError):
                 return self._core.import_model(io.BytesIO(cached), "CPU", settings)

@@ -40,7 +40,7 @@ def make_towers_sparse(network: Any) -> None:
     floor = ops.parameter([1], np.float32)
     best = ops.convert(ops.reduce_max(scores, [0, 1]), np.float32)
     passes, start, maps = ops.convert(ops.greater(best, floor), np.float32), 0, []
-    with suppress(_OtherHeadError):
+    with suppress(_OtherHeadError, RuntimeError):  # OpenVINO refuses a node that does not fit
         for flattening in flattenings:
             end = _sources(flattening)[0]
             ancestry, (height, width) = _ancestry(end), _shape(end)[2:]

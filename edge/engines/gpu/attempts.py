@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from ...core.errors import PestwatchError
 from ..base import BuildCancelledError
-from .plans import CacheEntry, plan_folder
+from ..cache import CacheEntry, plan_folder
 
 MOST_CRASHES = 3
 """In a row. Fewer may be power cuts."""

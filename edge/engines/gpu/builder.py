@@ -13,8 +13,8 @@ from ...core.arrays import Size
 from ...core.errors import PestwatchError
 from ...model.description import Model
 from ..base import BuildCancelledError
+from ..cache import CacheEntry
 from .binding import input_shape
-from .plans import CacheEntry
 
 _WORKSPACE_BYTES = 2**31  # left alone it is all of the GPU's memory, which on a Jetson is the system's too
 _SECONDS_BETWEEN_NOTES = 15

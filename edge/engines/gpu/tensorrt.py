@@ -14,13 +14,13 @@ from ...model.description import Model, describe_model, is_engine_file
 from ...model.layout import LARGEST_AUTO_TILE, round_up
 from ...model.manifest import MANIFEST_KEY
 from ..base import BuildCancelledError, has_many_shapes
+from ..cache import CacheEntry, is_damaged, pack, unpack
 from ..remedies import NotInstalledError, install_remedy
 from .attempts import build_attempt, turn_to_build
 from .binding import Binding, input_shape
 from .builder import Profile, build_plan, parse, started
 from .device import Device, Resource, open_device, require_driver
 from .pipeline import BATCHES, GpuEngine
-from .plans import CacheEntry, is_damaged, pack, unpack
 
 FIXED_SHAPES = 2
 """A camera needs its frame's shape and that of changed regions. Later shapes share one flexible engine."""

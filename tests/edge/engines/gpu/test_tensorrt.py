@@ -18,12 +18,12 @@ from videos import write_video
 from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.app.simulation import SimulatedCard
 from pestwatch.edge.engines.base import BuildCancelledError
+from pestwatch.edge.engines.cache import CacheEntry
 from pestwatch.edge.engines.dequantize import in_half_precision
-from pestwatch.edge.engines.gpu import attempts, pipeline, plans, shapes, tensorrt
+from pestwatch.edge.engines.gpu import attempts, pipeline, shapes, tensorrt
 from pestwatch.edge.engines.gpu.builder import Profile
 from pestwatch.edge.engines.gpu.checks import assert_same
 from pestwatch.edge.engines.gpu.lane import Lane
-from pestwatch.edge.engines.gpu.plans import CacheEntry
 from pestwatch.edge.engines.loading import load_model
 from pestwatch.edge.model.bundled import BUNDLED_VIDEO_MODEL
 from pestwatch.edge.model.description import BUNDLED_MODEL
@@ -177,7 +177,7 @@ def test_an_unwritable_cache_costs_only_time(trt, dots_onnx, tmp_path, caplog):
 
 
 def test_the_cache_keeps_the_plans_last_used(trt, monkeypatch):
-    monkeypatch.setattr(plans, "MOST_PLANS", 2)
+    monkeypatch.setattr("pestwatch.edge.engines.cache.MOST_PLANS", 2)
     first, second, third = (CacheEntry("plan", {"model": name}) for name in "abc")
     for age, entry in enumerate((first, second)):
         entry.write(b"plan")

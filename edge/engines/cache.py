@@ -1,4 +1,4 @@
-"""TensorRT's built engines on disk: `.engine` files, and the cache of those built on first use."""
+"""Compiled networks on disk: the cache of those built on first use, and the layout of `.engine` files."""
 
 import hashlib
 import json
@@ -8,15 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...core.files import atomic_path, cache_folder
+from ..core.files import atomic_path, cache_folder
 
 MOST_PLANS = 32
 
 _log = logging.getLogger(__name__)
 
 
-def plan_folder() -> Path:
-    return cache_folder() / "tensorrt"
+def plan_folder(engine: str = "tensorrt") -> Path:
+    return cache_folder() / engine
 
 
 def pack(metadata: Mapping[str, Any], plan: bytes) -> bytes:
@@ -35,17 +35,17 @@ def unpack(content: bytes) -> tuple[dict[str, Any], bytes]:
 
 
 def is_damaged(metadata: Mapping[str, Any], plan: bytes) -> bool:
-    """TensorRT checks little of a plan, and may crash on a damaged one."""
+    """An engine checks little of a plan, and may crash on a damaged one."""
     return "plan_sha256" in metadata and metadata["plan_sha256"] != hashlib.sha256(plan).hexdigest()
 
 
 class CacheEntry:
-    """A file in the cache. Its stamp says all that the content depends on: model, shape, GPU, version."""
+    """A file in the cache. Its stamp says all that the content depends on: model, shape, device, version."""
 
-    def __init__(self, kind: str, stamp: Mapping[str, str], folder: Path | None = None) -> None:
+    def __init__(self, kind: str, stamp: Mapping[str, str], engine: str = "tensorrt") -> None:
         self._stamp = dict(stamp)
         key = hashlib.sha256(json.dumps(self._stamp, sort_keys=True).encode()).hexdigest()[:24]
-        self.path = (folder or plan_folder()) / f"{key}.{kind}"
+        self.path = plan_folder(engine) / f"{key}.{kind}"
 
     def read(self) -> bytes | None:
         """None if it is absent, stale or damaged."""
