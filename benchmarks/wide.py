@@ -14,7 +14,6 @@ from pathlib import Path
 import click
 import cv2
 import numpy as np
-import yaml
 
 from ..edge.app.simulation import scattered_card, simulated_trap
 from ..edge.core.arrays import Size
@@ -51,12 +50,6 @@ def _season(days: int) -> Path:
     return folder
 
 
-def _station(cameras: int) -> Path:
-    listed = [{"name": f"camera {n}", "source": str(_video(_SIZES["VGA"]))} for n in range(cameras)]
-    (path := Path(f"{cameras}.yaml")).write_text(yaml.safe_dump({"cameras": listed}))
-    return path
-
-
 def _jobs(most_photos: int) -> Iterator[tuple[str, list[object]]]:
     stores = (f"store-{number}" for number in count())
     yield "--help", ["--help"]
@@ -77,9 +70,10 @@ def _jobs(most_photos: int) -> Iterator[tuple[str, list[object]]]:
         yield f"run, {10 * days} photos of a trap", arguments
     yield "run, the same 300 again", arguments
     yield "report of those, as HTML", ["report", "--store", store, "--format", "html"]
-    for cameras in (1, 8):
-        arguments = ["run", "--config", _station(cameras), "--store", next(stores), "--no-dashboard"]
-        yield f"run, {cameras} x {_FRAMES} frames of VGA", arguments
+    yield "recount of those, with another threshold", ["recount", "--store", store, "--conf", 0.5]
+    yield "card, to declare a change", ["card", "--store", store]
+    arguments = ["run", _video(_SIZES["VGA"]), "--store", next(stores), "--no-dashboard"]
+    yield f"run, {_FRAMES} frames of VGA", arguments
     yield "demo", ["demo", "--no-dashboard"]
     yield "doctor", ["doctor"]
     yield "models", ["models"]

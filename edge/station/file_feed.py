@@ -45,11 +45,18 @@ class _Pending:
 
 class FileFeed(Feed):
     def __init__(
-        self, assignment: Assignment, plan: Plan, faults: Faults, stopping: threading.Event, turns: Turns
+        self,
+        assignment: Assignment,
+        plan: Plan,
+        faults: Faults,
+        stopping: threading.Event,
+        photo_turns: Turns,
+        video_turns: Turns,
     ) -> None:
         super().__init__((), plan.period)
         self.endless = plan.camera.watch
-        self._plan, self._faults, self._stopping, self._turns = plan, faults, stopping, turns
+        self._plan, self._faults, self._stopping = plan, faults, stopping
+        self._photo_turns, self._video_turns = photo_turns, video_turns
         self._source, self._store, self._zone = assignment.source, assignment.store, assignment.zone
         self._owner = owner_of(self._source)
         self._orders = DateOrders([])
@@ -77,7 +84,8 @@ class FileFeed(Feed):
             for are_videos, group in itertools.groupby(pending, lambda file: file.is_video):
                 if are_videos:
                     for video in group:
-                        yield from self._video(video)
+                        with self._video_turns.take():
+                            yield from () if self._stopping.is_set() else self._video(video)
                 else:
                     yield from self._in_turns(list(group))
             if not self.endless:
@@ -132,7 +140,7 @@ class FileFeed(Feed):
         in_hand: dict[str, list[File]] = {}
         for start in range(0, len(photos), _PHOTOS_A_TURN):
             files: dict[str, File] = {}
-            with self._turns.take():
+            with self._photo_turns.take():
                 if not self._stopping.is_set():
                     yield Stretch(self._photos(photos[start : start + _PHOTOS_A_TURN], files, in_hand), files)
 

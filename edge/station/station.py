@@ -49,7 +49,7 @@ _log = logging.getLogger(__name__)
 _TRIES = 3
 _HOUSEKEEPING_SECONDS = 10.0
 _POLL_SECONDS, _GLANCE_SECONDS = 1.0, 0.25
-_SOURCES_AT_ONCE = 2  # of photos: one fills the engine, and more would only hold more of them
+_SOURCES_AT_ONCE = 2  # of files: one fills a CPU engine, and more would only hold more frames
 _GIVE_UP_SECONDS = 600.0  # with every camera failing; some faults of a GPU end only with the process
 _KEPT_SETTINGS = {"interval", "max_fps", "skip_still", "lost_after", "min_visit", "saturated_at"}
 
@@ -84,7 +84,8 @@ class Station:
         self._started = time.monotonic()
         self._workers: list[Worker] = []
         self._running: dict[threading.Thread, _Job] = {}
-        self._turns, self._hangs = Turns(_SOURCES_AT_ONCE), HangWatch()
+        self._photo_turns, self._hangs = Turns(lambda: _SOURCES_AT_ONCE), HangWatch()
+        self._video_turns = Turns(lambda: max(self.detector.for_video().engine.lanes, _SOURCES_AT_ONCE))
         self._identifying = threading.Lock()
         self.cameras: dict[str, CameraStatus] = {}
         self.on_result: Callable[[Result, Recorder], None] | None = None
@@ -223,7 +224,8 @@ class Station:
             name, subject = job.status.name, f"thread of {job.status.name}"
             if seconds > HANG_SECONDS + job.plan.period:
                 hung.append(thread)
-                self._turns.forfeit(thread)
+                self._photo_turns.forfeit(thread)
+                self._video_turns.forfeit(thread)
                 self.faults.set(subject, f"{name} hangs; check its source's disk or link, and restart")
             else:
                 self.faults.clear(subject)
@@ -316,9 +318,10 @@ class Station:
             note_detector(store, source, self.detector)
             assignment = Assignment(camera, source, store, self.detector, self.zone, self.clock)
             if plan.kind == "files":
-                feed: Feed = FileFeed(assignment, plan, self.faults, self.stopping, self._turns)
+                turns = self._photo_turns, self._video_turns
+                feed: Feed = FileFeed(assignment, plan, self.faults, self.stopping, *turns)
             elif plan.kind == "live":
-                feed = LiveFeed(assignment, plan.period, self.stopping, self._turns)
+                feed = LiveFeed(assignment, plan.period, self.stopping, self._photo_turns)
             else:
                 feed = Feed(plan.items, plan.period)
             status.name, status.mode = name, source.mode

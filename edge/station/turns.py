@@ -3,14 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 
 class Turns:
     """First come, first served, so that one camera's backlog does not keep the others out."""
 
-    def __init__(self, at_once: int) -> None:
+    def __init__(self, at_once: Callable[[], int]) -> None:
         self._at_once = at_once
         self._line: list[threading.Thread] = []
         self._moved = threading.Condition()
@@ -21,7 +21,7 @@ class Turns:
         me, latest = threading.current_thread(), time.monotonic() + patience_seconds
         with self._moved:
             self._line.append(me)
-            while me in self._line[self._at_once :] and time.monotonic() < latest:
+            while me in self._line[self._at_once() :] and time.monotonic() < latest:
                 self._moved.wait(1)  # in short waits, which are not taken for a hang
         try:
             yield

@@ -33,6 +33,7 @@ from .salvage import set_aside_if_damaged
 DEFAULT_FOLDER = Path("pestwatch-store")
 
 _RESERVE_BYTES = 2 * 10**6
+_IDLE_READERS = 3  # a new connection reads the whole schema, which takes longer than most queries
 _LOCK_SECONDS = 2.0  # a dashboard holds the lock for a moment after each statement
 _T = TypeVar("_T")
 _R = TypeVar("_R", bound=Record)
@@ -60,6 +61,8 @@ class Store:
         self._reserve = self.folder / "reserve"
         self._writing = threading.RLock()
         self._ids: Iterator[int] | None = None
+        self._readers: list[sqlite3.Connection] = []
+        self._idle_readers = 0
         with ExitStack() as opened, named_failures(self.path):
             if counting:
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -80,10 +83,13 @@ class Store:
                 self._ids = itertools.count(self._highest_id() + 1)
                 self.pictures.hide_from_listings()
                 self.keep_room()
-            self._opened = opened.pop_all()
+            self._opened, self._idle_readers = opened.pop_all(), _IDLE_READERS
 
     def close(self) -> None:
         with self._writing:
+            self._idle_readers, readers, self._readers = 0, self._readers, []
+            for database in readers:
+                database.close()
             self._opened.close()
 
     def __enter__(self) -> Store:
@@ -95,9 +101,18 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view, which holds up no writer."""
-        with named_failures(self.path), closing(self._connect()) as database:
+        with named_failures(self.path), ExitStack() as opened:
+            try:
+                database = self._readers.pop()
+            except IndexError:
+                database = self._connect()
+            opened.callback(database.close)
             database.execute("BEGIN")
             yield database
+            database.execute("ROLLBACK")
+            if len(self._readers) < self._idle_readers:
+                self._readers.append(database)
+                opened.pop_all()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self.reading() as database:
