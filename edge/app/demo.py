@@ -21,6 +21,7 @@ from ..reports.tally import tally
 from ..reports.thresholds import Threshold, add_threshold
 from ..station.settings import Camera
 from ..station.station import Station
+from ..station.turns import Turns
 from ..store import review
 from ..store.learning import Learner
 from ..store.records import Statement
@@ -64,14 +65,14 @@ class Demo:
         self._days, self._seed, self._now = days, seed, time.time()
         self._truth: Counter[str] = Counter()
         self._last_photos: dict[str, Frame] = {}
-        self._photos_taken = 0
+        self._photos_taken, self._turns = 0, Turns(lambda: 1)
         self._on_progress: Callable[[float], None] = lambda share: None
         _remove_earlier_demo(store)
         cameras = tuple(
             Camera(name=trap.name, source=f"simulated {trap.name}", count="trap") for trap in _TRAPS
         )
         settings = Settings(name=NAME, store=store, cameras=cameras)
-        self.station = Station(settings, detector, {trap.name: self._photos(trap) for trap in _TRAPS})
+        self.station = Station(settings, detector, {trap.name: self._in_turn(trap) for trap in _TRAPS})
 
     def run(self, on_progress: Callable[[float], None]) -> list[tuple[str, int, int]]:
         """Each trap, with the insects that really arrived and the catches counted."""
@@ -113,6 +114,10 @@ class Demo:
     def _days_ago(self, trap: _Trap) -> list[int]:
         """Of each photo. The first is of the clean card."""
         return [self._days, *range(0, self._days, trap.days_between_photos)[::-1]]
+
+    def _in_turn(self, trap: _Trap) -> Iterator[Frame]:
+        with self._turns.take():
+            yield from self._photos(trap)
 
     def _photos(self, trap: _Trap) -> Iterator[Frame]:
         """With changing light, and a camera that is knocked half way."""

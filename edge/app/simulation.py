@@ -41,8 +41,9 @@ class SimulatedCard:
     def photograph(self, light: float = 1.0, shift: tuple[int, int] = (0, 0)) -> Image:
         moved = np.array([[1, 0, shift[0]], [0, 1, shift[1]]], np.float32)
         image = cv2.warpAffine(self._card, moved, self._size, borderMode=cv2.BORDER_REPLICATE)
-        noise = self._rng.standard_normal((*image.shape[:2], 1), np.float32)
-        return cv2.convertScaleAbs(light * image + 1.5 * noise)
+        image *= light
+        image += 1.5 * self._rng.standard_normal((*image.shape[:2], 1), np.float32)
+        return cv2.convertScaleAbs(image)
 
 
 def scattered_card(size: Size, insects: int) -> Image:

@@ -23,6 +23,7 @@ class Turns:
             self._line.append(me)
             while me in self._line[self._at_once() :] and time.monotonic() < latest:
                 self._moved.wait(1)  # in short waits, which are not taken for a hang
+                self._line = [thread for thread in self._line if thread.is_alive()]
         try:
             yield
         finally:
