@@ -40,7 +40,7 @@ class SimulatedCard:
 
     def photograph(self, light: float = 1.0, shift: tuple[int, int] = (0, 0)) -> Image:
         moved = np.array([[1, 0, shift[0]], [0, 1, shift[1]]], np.float32)
-        image = cv2.warpAffine(self._card, moved, self._size, borderMode=cv2.BORDER_REPLICATE)
+        image: Floats = cv2.warpAffine(self._card, moved, self._size, borderMode=cv2.BORDER_REPLICATE)
         image *= light
         image += 1.5 * self._rng.standard_normal((*image.shape[:2], 1), np.float32)
         return cv2.convertScaleAbs(image)

@@ -26,11 +26,12 @@ from .feed import Feed, Stretch, thinned
 from .fingerprints import file_digest, has_opening, opening_of
 from .plan import Plan
 from .recorder import Assignment
-from .turns import Turns
+from .turns import Shares
 
 _QUIET_SECONDS = {False: 2.0, True: 10.0}  # that a photo, or a video, must be unchanged to count as written
 _PHOTOS_A_TURN = 200
-_LONGEST_PAUSE_SECONDS = 60.0  # between listings, of a folder that is slow to list
+_LISTING_SHARE = 0.05  # of a core
+_LONGEST_PAUSE_SECONDS = 60.0  # between listings
 _log = logging.getLogger(__name__)
 
 
@@ -45,18 +46,11 @@ class _Pending:
 
 class FileFeed(Feed):
     def __init__(
-        self,
-        assignment: Assignment,
-        plan: Plan,
-        faults: Faults,
-        stopping: threading.Event,
-        photo_turns: Turns,
-        video_turns: Turns,
+        self, assignment: Assignment, plan: Plan, faults: Faults, stopping: threading.Event, shares: Shares
     ) -> None:
         super().__init__((), plan.period)
         self.endless = plan.camera.watch
-        self._plan, self._faults, self._stopping = plan, faults, stopping
-        self._photo_turns, self._video_turns = photo_turns, video_turns
+        self._plan, self._faults, self._stopping, self._shares = plan, faults, stopping, shares
         self._source, self._store, self._zone = assignment.source, assignment.store, assignment.zone
         self._owner = owner_of(self._source)
         self._orders = DateOrders([])
@@ -72,11 +66,9 @@ class FileFeed(Feed):
             yield from self._recording(self._plan.camera.source)
             return
         while not self._stopping.is_set():
-            started, self._repeats = time.monotonic(), 0
+            started, self._repeats = time.thread_time(), 0
             pending = sorted(self._written(), key=lambda file: file.time)
-            pause = (
-                1.0 if pending else min(max(1.0, 20 * (time.monotonic() - started)), _LONGEST_PAUSE_SECONDS)
-            )
+            pause = 1.0 if pending else self._pause_after(time.thread_time() - started)
             if readable := [file for file in pending if not file.problem]:
                 # A video's own time is not read yet, and may lie well before its file's.
                 start = float("-inf") if any(file.is_video for file in readable) else readable[0].time
@@ -84,7 +76,7 @@ class FileFeed(Feed):
             for are_videos, group in itertools.groupby(pending, lambda file: file.is_video):
                 if are_videos:
                     for video in group:
-                        with self._video_turns.take():
+                        with self._shares.videos.take():
                             yield from () if self._stopping.is_set() else self._video(video)
                 else:
                     yield from self._in_turns(list(group))
@@ -92,7 +84,14 @@ class FileFeed(Feed):
                 if self._repeats:
                     _log.info("%s: files that were counted before: %d", self._source.source, self._repeats)
                 return
+            self._orders = DateOrders([])  # it holds the whole listing
             self._stopping.wait(pause)
+
+    def _pause_after(self, listing_seconds: float) -> float:
+        """So that all the watched folders together cost little, unless a photo is about to be read."""
+        is_awaited = self._first_seen and self._source.mode == "trap"
+        longest = _QUIET_SECONDS[False] if is_awaited else _LONGEST_PAUSE_SECONDS
+        return min(max(listing_seconds * self._shares.watched_folders / _LISTING_SHARE, 1.0), longest)
 
     def _written(self) -> Iterator[_Pending]:
         """The files that are not yet dealt with, and that nothing is still writing."""
@@ -140,7 +139,7 @@ class FileFeed(Feed):
         in_hand: dict[str, list[File]] = {}
         for start in range(0, len(photos), _PHOTOS_A_TURN):
             files: dict[str, File] = {}
-            with self._photo_turns.take():
+            with self._shares.photos.take():
                 if not self._stopping.is_set():
                     yield Stretch(self._photos(photos[start : start + _PHOTOS_A_TURN], files, in_hand), files)
 

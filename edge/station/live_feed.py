@@ -62,6 +62,8 @@ class LiveFeed(Feed):
             source.close()
 
     def _connection(self) -> Generator[Frame | Gap, None, None]:
+        if self._stopping.is_set():  # while it waited for its turn
+            return
         source = open_source(
             self._camera.source, self._zone, clock=steady_seconds, full_resolution=self._is_trap
         )

@@ -41,7 +41,7 @@ from .provenance import note_detector
 from .recorder import Assignment, Recorder
 from .settings import StationSettings
 from .temperature import temperature
-from .turns import Turns
+from .turns import Shares, Turns
 from .upkeep import check_deliveries, check_disk
 from .worker import Worker
 
@@ -84,8 +84,12 @@ class Station:
         self._started = time.monotonic()
         self._workers: list[Worker] = []
         self._running: dict[threading.Thread, _Job] = {}
-        self._photo_turns, self._hangs = Turns(lambda: _SOURCES_AT_ONCE), HangWatch()
-        self._video_turns = Turns(lambda: max(self.detector.for_video().engine.lanes, _SOURCES_AT_ONCE))
+        self._hangs = HangWatch()
+        self._shares = Shares(
+            Turns(lambda: _SOURCES_AT_ONCE),
+            Turns(lambda: max(self.detector.for_video().engine.lanes, _SOURCES_AT_ONCE)),
+            sum(camera.watch for camera in settings.cameras),
+        )
         self._identifying = threading.Lock()
         self.cameras: dict[str, CameraStatus] = {}
         self.on_result: Callable[[Result, Recorder], None] | None = None
@@ -224,8 +228,8 @@ class Station:
             name, subject = job.status.name, f"thread of {job.status.name}"
             if seconds > HANG_SECONDS + job.plan.period:
                 hung.append(thread)
-                self._photo_turns.forfeit(thread)
-                self._video_turns.forfeit(thread)
+                self._shares.photos.forfeit(thread)
+                self._shares.videos.forfeit(thread)
                 self.faults.set(subject, f"{name} hangs; check its source's disk or link, and restart")
             else:
                 self.faults.clear(subject)
@@ -318,10 +322,9 @@ class Station:
             note_detector(store, source, self.detector)
             assignment = Assignment(camera, source, store, self.detector, self.zone, self.clock)
             if plan.kind == "files":
-                turns = self._photo_turns, self._video_turns
-                feed: Feed = FileFeed(assignment, plan, self.faults, self.stopping, *turns)
+                feed: Feed = FileFeed(assignment, plan, self.faults, self.stopping, self._shares)
             elif plan.kind == "live":
-                feed = LiveFeed(assignment, plan.period, self.stopping, self._photo_turns)
+                feed = LiveFeed(assignment, plan.period, self.stopping, self._shares.photos)
             else:
                 feed = Feed(plan.items, plan.period)
             status.name, status.mode = name, source.mode

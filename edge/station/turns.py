@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 
 class Turns:
@@ -34,3 +35,11 @@ class Turns:
         with self._moved, suppress(ValueError):
             self._line.remove(thread)
             self._moved.notify_all()
+
+
+class Shares(NamedTuple):
+    """What the cameras of one station share."""
+
+    photos: Turns
+    videos: Turns
+    watched_folders: int

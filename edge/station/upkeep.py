@@ -3,6 +3,7 @@
 from ..core.faults import Faults
 from ..reports.overview import overdue_traps
 from ..reports.periods import DAY
+from ..store.database import WriteFailedError
 from ..store.sources import last_arrival
 from ..store.store import Store
 
@@ -24,8 +25,12 @@ def check_disk(store: Store, faults: Faults) -> None:
 
 def check_deliveries(store: Store, faults: Faults, trap: str, now: float) -> None:
     """A camera that fills a watched folder fails in silence. Old photos that have just come are no fault."""
-    arrived = last_arrival(store, trap)
-    if arrived and now - arrived > DAY and overdue_traps(store, now, trap):
+    try:
+        arrived = last_arrival(store, trap)
+        is_overdue = arrived and now - arrived > DAY and overdue_traps(store, now, trap)
+    except WriteFailedError:  # a failing disk is a fault of its own, and no reason to stop counting
+        return
+    if is_overdue:
         remedy = "check its camera, and how its photos get to its folder"
         faults.set(f"photos of {trap}", f"{trap} is overdue for a photo; {remedy}")
     else:

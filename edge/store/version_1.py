@@ -2,9 +2,10 @@
 
 import sqlite3
 from dataclasses import replace
+from itertools import chain
 
-from .records import Card, File, Place, Receipt, Source, StoredObservation
-from .rows import put, select
+from .records import Batch, Card, File, Place, Receipt, Source, StoredObservation
+from .rows import put, select, write_batch
 from .sources import owner_of
 from .store import Store
 
@@ -39,13 +40,18 @@ def _inherit_cards(database: sqlite3.Connection) -> None:
 
 def _share_out_files(database: sqlite3.Connection) -> None:
     """A source was named after its file or after a folder above it."""
-    known = select(database, Source, "1 ORDER BY id")
+    by_name = {
+        (each.mode, each.source.removesuffix(f" ({each.mode})")): each
+        for each in select(database, Source, "1 ORDER BY id")
+    }
+    places = set()
     for file in select(database, File, "owner GLOB '*:' AND instr(owner, ':') = length(owner)"):
-        mode = file.owner[:-1]
-        by_name = {each.source.removesuffix(f" ({mode})"): each for each in known if each.mode == mode}
-        place = next((part for part in (file.path, *file.path.parents) if part.name in by_name), None)
-        if source := by_name[place.name] if place else next(iter(by_name.values()), None):
-            database.execute("DELETE FROM files WHERE (owner, digest, stamp) = (?, ?, ?)", file[:3])
-            put(database, file._replace(owner=owner_of(source)))
+        mode, path = file.owner[:-1], file.path
+        place = next((part for part in chain([path], path.parents) if (mode, part.name) in by_name), None)
+        of_mode = (each for each in by_name.values() if each.mode == mode)
+        if source := by_name[mode, place.name] if place else next(of_mode, None):
+            moved = "UPDATE OR REPLACE files SET owner = ? WHERE (owner, digest, stamp) = (?, ?, ?)"
+            database.execute(moved, (owner_of(source), *file[:3]))
             if place:
-                put(database, Place(ascii(str(place)), source.mode, source.source, False))
+                places.add(Place(ascii(str(place)), source.mode, source.source, False))
+    write_batch(database, Batch(list(places)))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from catches import DAY, HOUR, JUNE, Trap, empty_store
 
-from pestwatch.edge.reports.overview import overview
+from pestwatch.edge.reports.overview import overdue_traps, overview
 from pestwatch.edge.reports.tally import tally
 from pestwatch.edge.store.records import Batch, Card, Effort, Event, Look, Source, Statement
 from pestwatch.edge.store.statements import state, undo
@@ -31,6 +31,7 @@ def test_the_worst_comes_first(tmp_path):
             if name == "full":
                 store.commit(Batch(amendments=[(Card, trap.card, {"saturated": True})]))
         found = overview(store, JUNE + 17 * DAY, weeks=4)
+        assert overdue_traps(store, JUNE + 17 * DAY) == ["late"]
         by_week = tally(store, "week", start=found.starts[0], end=found.ends[-1], source="d").series[0]
     assert [(each.source, each.state, each.trend) for each in found.standings] == [
         ("d", "over", "rising"),
