@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from ..core.arrays import Floats
-from ..store.figures import SourceFigures, sources_in
+from ..store.figures import KnownSums, SourceFigures, sources_in
 from ..store.records import Mode
 from ..store.review import CardTotal
 from ..store.store import Store
@@ -129,6 +129,7 @@ def overview(
     until: float | None = None,
     source: str | None = None,
     zone: tzinfo | None = None,
+    sums: KnownSums | None = None,
 ) -> Overview:
     """The standings are those at `now`. The weeks end with that of `until`, which by default is now."""
     zone, until = zone or site_zone(store), now if until is None else until
@@ -142,7 +143,7 @@ def overview(
             )
         standings = [
             _standing(
-                SourceFigures(database, each),
+                SourceFigures(database, each, sums),
                 applicable(general + by_camera.get(each.source.casefold(), []), each),
                 now, starts, ends,
             )

@@ -62,7 +62,7 @@ def summary(store: Store, tally: Tally) -> Summary | None:
     names = {series.source for series in tally.series}
     only = min(names) if len(names) == 1 else None
     # An overview takes in photos up to a day ahead.
-    found = overview(store, min(time.time(), end - DAY), weeks, end - 1, only, tally.zone)
+    found = overview(store, min(time.time(), end - DAY), weeks, end - 1, only, tally.zone, tally.sums)
     standings = [each for each in found.standings if each.source in names and each.weeks]
     tables = [
         table

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from functools import cached_property
 from itertools import chain, repeat
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Indices
-from ..store.figures import SourceFigures, active_weeks, sources_in, weeks_with_insects
+from ..store.figures import KnownSums, SourceFigures, active_weeks, sources_in, weeks_with_insects
 from ..store.records import Source
 from ..store.store import Store
 from .counts import Counts, counts_of
@@ -51,6 +51,7 @@ class Tally:
     starts: Floats
     ends: Floats
     series: list[Series]
+    sums: KnownSums | None = field(default=None, repr=False, compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -100,17 +101,18 @@ def tally(
     """Of the whole periods that reach into start..end. Past a year or so, empty weeks are left out."""
     zone, series = zone or site_zone(store), []
     low, high = -np.inf if start is None else start, np.inf if end is None else end
+    sums: KnownSums | None = None if by == "hour" else {}  # by the hour, they would double its memory
     with store.reading() as database:
         sources = sources_in(database, source)
         spans = [(low, high)] if high - low < _LONGEST_GRID else _active_spans(database, sources)
         found = periods([(max(a, low), min(b, high)) for a, b in spans if a <= high and b >= low], by, zone)
         starts, ends = np.array([(a, b) for a, b in found if a < high and b > low]).reshape(-1, 2).T
         for each in sources if len(starts) else ():
-            figures = SourceFigures(database, each)
+            figures = SourceFigures(database, each, sums)
             if counts := counts_of(figures, what, starts, ends):
                 hours = observed_seconds(figures, starts, ends) / HOUR * ~np.isnan(counts[0].count)
                 series += [Series(**vars(one), observed_hours=hours) for one in counts]
-    return Tally(by, what, zone, starts, ends, series)
+    return Tally(by, what, zone, starts, ends, series, sums)
 
 
 def today(store: Store, now: float, source: str | None = None) -> Tally:

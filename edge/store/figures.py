@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats, Mask
+from ..core.arrays import Floats, Indices, Mask
 from .records import COUNTS, LABEL, Card, Kind, Source
 from .rows import select
 
@@ -46,6 +46,26 @@ class CardSpan(NamedTuple):
     """Usable looks with sure times."""
 
 
+class Sums(NamedTuple):
+    """Whole numbers, by subject, period and field."""
+
+    subjects: list[Subject]
+    starts: Floats
+    ends: Floats
+    table: Indices
+
+    def within(self, starts: Floats, ends: Floats) -> tuple[Indices, Mask]:
+        """The table for longer periods, and which of those it covers."""
+        first, last = self.starts.searchsorted(starts), self.ends.searchsorted(ends, "right")
+        running = np.pad(self.table.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
+        seconds = np.append(0, (self.ends - self.starts).cumsum())
+        return running[:, last] - running[:, first], seconds[last] - seconds[first] == ends - starts
+
+
+KnownSums = dict[tuple[str, Kind], Sums]
+"""The first that were taken of each source, so that a report's weeks need not scan its days again."""
+
+
 def sources_in(database: sqlite3.Connection, name: str | None = None) -> list[Source]:
     """Each as it was last counted, in order of name."""
     found = select(database, Source, "?1 IS NULL OR source = ?1 ORDER BY source, id", name)
@@ -74,7 +94,8 @@ def weeks_with_insects(database: sqlite3.Connection) -> Iterator[float]:
 class SourceFigures:
     """Periods are given as arrays of starts and ends, in whole seconds. It lasts for one transaction."""
 
-    def __init__(self, database: sqlite3.Connection, source: Source) -> None:
+    def __init__(self, database: sqlite3.Connection, source: Source, known: KnownSums | None = None) -> None:
+        self._known = known
         self.source, self._database, self._name = source, database, source.source
         self._subjects: dict[Kind, list[Subject]] = {}
         self._card_spans: tuple[float, list[CardSpan]] = np.inf, []
@@ -99,9 +120,17 @@ class SourceFigures:
             )) FROM json_each(?6) AS period"""
         if not (subjects := self.subjects(kind)):
             return {}
-        periods = _as_json(starts, ends)
-        text = ",".join(self._rows(sql, kind, self._name, *subject, periods)[0][0] for subject in subjects)
-        table = np.fromstring(text, np.int64, sep=",").reshape(len(subjects), len(starts), -1)
+        table, is_known = np.zeros((len(subjects), len(starts), 6), np.int64), np.zeros(len(starts), bool)
+        if self._known and (known := self._known.get((self._name, kind))) and known.subjects == subjects:
+            table, is_known = known.within(starts, ends)
+        if not is_known.all():
+            periods = _as_json(starts[~is_known], ends[~is_known])
+            text = ",".join(
+                self._rows(sql, kind, self._name, *subject, periods)[0][0] for subject in subjects
+            )
+            table[:, ~is_known] = np.fromstring(text, np.int64, sep=",").reshape(len(subjects), -1, 6)
+        if self._known is not None:
+            self._known.setdefault((self._name, kind), Sums(subjects, starts, ends, table))
         return dict(zip(subjects, (table / (1, 1, 1, 1, 1e6, 1)).transpose(0, 2, 1), strict=True))
 
     def catch_intervals(self, label: str, after: float, until: float = np.inf) -> Floats:

@@ -107,3 +107,15 @@ def test_cameras_stand_beside_traps(tmp_path):
         ("hive", "fine", {"bee": 4}),
     ]
     assert [(each.state, each.stale, each.overdue) for each in later] == [("unrated", True, False)] * 2
+
+
+@pytest.mark.parametrize(("first", "last"), [(-9, 40), (3, 17), (8, 9)])
+def test_weeks_that_are_summed_from_a_tallys_days_are_those_of_the_store(tmp_path, first, last):
+    with empty_store(tmp_path) as store:
+        trap, random = Trap(store, "a", ("fly", "moth")), np.random.default_rng(last)
+        for day in range(24):
+            trap.photo(day, {"fly": int(random.integers(4)), "moth": int(random.integers(1, 3))})
+        days = tally(store, start=JUNE + first * DAY, end=JUNE + last * DAY)
+        summed, read = (overview(store, JUNE + 24 * DAY, 5, sums=sums) for sums in (days.sums, None))
+    np.testing.assert_equal(*([vars(each) for each in found.standings[0].weeks] for found in (summed, read)))
+    assert np.nansum(read.standings[0].weekly().count) > 24
