@@ -1,6 +1,7 @@
 """How well a few examples name insects, and how long naming takes.
 
 python -m pestwatch.benchmarks.naming accuracy DATA...
+python -m pestwatch.benchmarks.naming others|sightings DATA
 python -m pestwatch.benchmarks.naming photos DATA --names FILE [--model FILE]
 python -m pestwatch.benchmarks.naming speed
 """
@@ -21,15 +22,17 @@ from ..cli import options
 from ..cli.console import print_table
 from ..edge.capture.frame import Frame, Picture
 from ..edge.capture.photo import photo_frame
-from ..edge.core.arrays import Indices, Mask
+from ..edge.core.arrays import Boxes, Image, Indices, Mask
 from ..edge.core.boxes import match
 from ..edge.core.detections import Detections
 from ..edge.detect.detector import Detector
+from ..edge.naming.clarity import CLEARER, clarities
 from ..edge.naming.classifier import Classifier
 from ..edge.naming.examples import Examples
 from ..edge.naming.features import WIDTH, cut, embed
 from ..edge.naming.namer import Namer
 from ..edge.naming.names_file import load_names
+from ..edge.naming.species import NONE_OF_THESE
 from ..edge.store import features as sql
 from ..edge.store.learning import Learner
 from ..edge.store.records import Batch, Event, Source, Statement
@@ -37,8 +40,10 @@ from ..edge.store.statements import state
 from ..edge.store.store import Store
 from ..models.data.dataset import load_dataset
 from ..models.data.photos import LabelledPhoto
+from ..models.naming.examples import examples_on
 
 _HIT_IOU = 0.1
+_SHARES = ("balanced accuracy", "named rightly", "named wrongly")
 _LEAST_TESTED, _TRIES_A_DRAW = 5, 100
 
 
@@ -62,7 +67,7 @@ def draws(
 ) -> list[tuple[Indices, Indices]]:
     """The rows to teach from, and the rows of the other photos. A draw that lacks a species is made again."""
     random, names = np.random.default_rng(0), np.array(insects.names)
-    species = [names == name for name in np.unique(names)]
+    species = [names == name for name in np.unique(names) if name != NONE_OF_THESE]
     sides = (teaching_side(random) for _ in range(_TRIES_A_DRAW * count))
     fit = (
         side
@@ -87,6 +92,12 @@ def balanced_shares(insects: Examples, taught: Indices, tested: Indices) -> list
     ]
 
 
+def others_named(insects: Examples, taught: Indices, tested: Indices) -> float:
+    """The share of `none of these` that get a name, when no such example was given."""
+    others = tested[np.array(insects.names)[tested] == NONE_OF_THESE]
+    return float(Classifier(insects[taught])(insects.features[others]).is_sure.mean())
+
+
 def halves(insects: Examples, random: np.random.Generator) -> Mask:
     photos = np.unique(insects.photo)
     return np.isin(insects.photo, random.choice(photos, (len(photos) + 1) // 2, False))
@@ -109,7 +120,54 @@ def accuracy(data: tuple[str, ...], counts: tuple[int, ...], draw_count: int) ->
                 shares = [balanced_shares(insects, *draw) for draw in draws(insects, each, side, draw_count)]  # type: ignore[arg-type]
                 if shares:
                     rows.append([path, split, each, *(f"{n:.3f}" for n in np.mean(shares, axis=0))])
-    print_table(["set", "photos", "examples", "balanced accuracy", "named rightly", "named wrongly"], rows)
+    print_table(["set", "photos", "examples", *_SHARES], rows)
+
+
+@command.command()
+@click.argument("data")
+def others(data: str) -> None:
+    """How many of the model's boxes that have no label get a name, from ten examples a species."""
+    with Detector() as detector:
+        examples = examples_on(load_dataset(data).photos("all"), detector)
+    insects = examples[examples.first_rows]
+    shares = [others_named(insects, *draw) for draw in draws(insects, 10, partial(halves, insects), 20)]
+    print_table(["other boxes", "named"], [[insects.names.count(NONE_OF_THESE), f"{np.mean(shares):.3f}"]])
+
+
+def _spoilt(image: Image, box: Boxes, random: np.random.Generator) -> tuple[Image, Boxes]:
+    """A sighting that is blurred three times in four, dimmed, noisy and loosely boxed."""
+    size, corner = box[2:] - box[:2], np.maximum(1.5 * box[:2] - 0.5 * box[2:], 0).round()
+    (around,) = cut(image, np.hstack([corner, box[2:] + size / 2])[None])
+    around = cv2.GaussianBlur(around, (0, 0), max(random.uniform(-1, 3), 0.1)) * random.uniform(0.6, 1.1)
+    around = (around + random.normal(0, 2, around.shape)).clip(0, 255).astype(np.uint8)
+    return around, (box - np.tile(corner, 2) + random.normal(0, 0.08, 4) * np.tile(size, 2))[None]
+
+
+@command.command()
+@click.argument("data")
+@click.option("--sightings", "count", default=6, help="Of each insect.")
+def sightings(data: str, count: int) -> None:
+    """The first of an insect's spoilt sightings, against the one that a station keeps."""
+    random, photos = np.random.default_rng(0), load_dataset(data).photos("all")
+    first, kept, changes = [], [], 0
+    for photo in photos:
+        image = photo_frame(photo.path).image
+        for box in photo.xyxy:
+            best = -1.0
+            for sighting in (_spoilt(image, box, random) for _ in range(count)):
+                if (clarity := clarities(*sighting)[0]) > CLEARER * best:
+                    first += cut(*sighting) * (best < 0)
+                    best, clearest, changes = clarity, sighting, changes + 1
+            kept += cut(*clearest)
+    names, places = zip(*((name, n) for n, photo in enumerate(photos) for name in photo.labels), strict=True)
+    rows = []
+    for title, crops, embedded in (("first", first, len(first)), ("clearest", kept, changes)):
+        insects = Examples.of(embed(crops), names, places)
+        shares = [
+            balanced_shares(insects, *draw) for draw in draws(insects, 10, partial(halves, insects), 20)
+        ]
+        rows.append([title, *(f"{n:.3f}" for n in np.mean(shares, axis=0)), f"{embedded / len(crops):.1f}"])
+    print_table(["sighting", *_SHARES, "times embedded"], rows)
 
 
 def hits_by_species(detector: Detector, photos: Sequence[LabelledPhoto]) -> dict[str, Counter[str]]:
@@ -156,7 +214,7 @@ def _seconds_for_a_card(insects: int) -> float:
 def _seconds_for_a_store(catches: int, folder: Path) -> tuple[float, int]:
     """From 30 verdicts to the last new name. The catches are embedded already: noisy copies of examples."""
     random, bundled = np.random.default_rng(0), load_names("greenhouse")
-    species = bundled[np.flatnonzero(np.array(bundled.names) != "none of these")]
+    species = bundled[np.flatnonzero(np.array(bundled.names) != NONE_OF_THESE)]
     rows = random.integers(0, len(species), catches)
     with Store(folder, counting=True) as store:
         source = Source(store.new_id(), "trap", "trap", '["insect"]')

@@ -1,4 +1,4 @@
-"""Ridge regression on the features. It is solved in closed form, and so is its cross-validation."""
+"""Each insect's likeliest name, and whether that is sure enough to give."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from ..core.arrays import Floats, Indices, Mask
 from .examples import Examples
 from .features import Features
 from .likeness import LEAST_EXAMPLES, Likeness
-from .scaling import Scaling, Shares
-from .species import NOT_AN_INSECT
+from .ridge import Ridge
+from .scaling import Shares
+from .species import NONE_OF_THESE, NOT_AN_INSECT
 
-_SHARES = Shares(head=0.6, texture=0.34, colour=0.045, size=0.015)
-_RIDGE, _SECOND_ROW_WEIGHT = 0.25, 0.25
+_SHARES = Shares(head=0.63, texture=0.285, colour=0.045, size=0.04)
+_SECOND_ROW_WEIGHT = 0.25
 _SURE, _SURE_TO_DISCARD = 0.6, 0.9
 _SHARPNESSES = np.arange(1.0, 12.5, 0.5)
 
@@ -36,36 +37,31 @@ class Classifier:
         self.names = tuple(sorted(set(examples.names)))
         self.truth = truth = np.array([self.names.index(name) for name in examples.names])
         self.counts = np.bincount(truth[examples.first_rows], minlength=len(self.names))
-        self._scaling = Scaling(examples.features, _SHARES)
-        self._bars = np.array([_SURE_TO_DISCARD if name == NOT_AN_INSECT else _SURE for name in self.names])
 
-        points, targets = self._scaling(examples.features), np.eye(len(self.names))[truth]
-        rows_of_name = targets.sum(axis=0)
-        # A common species' rows each count for less. The 1 gives each name an offset.
-        commonness = np.maximum(rows_of_name / rows_of_name.mean(), 0.5)
-        slack = _RIDGE * commonness[truth] / _SECOND_ROW_WEIGHT
-        slack[examples.first_rows] *= _SECOND_ROW_WEIGHT
-        inverse = np.linalg.inv((points @ points.T).astype(np.float64) + 1 + np.diag(slack))
-        duals = inverse @ targets
-        self._weights, self._offsets = points.T @ duals.astype(np.float32), duals.sum(axis=0)
+        rows_of_name = np.bincount(truth)
+        # A common species' rows each count for less.
+        weights = _SECOND_ROW_WEIGHT / np.maximum(rows_of_name / rows_of_name.mean(), 0.5)[truth]
+        weights[examples.first_rows] /= _SECOND_ROW_WEIGHT
+        self._ridge = Ridge(
+            examples.features, _SHARES, np.eye(len(self.names))[truth], weights, examples.folds
+        )
         self._likeness = Likeness(examples, truth)
-
-        scores = targets.copy()
-        for fold in examples.folds:
-            scores[fold] -= np.linalg.solve(inverse[np.ix_(fold, fold)], duals[fold])
-        self._sharpness = _best_sharpness(scores, truth)
-        self.held_out = self._guesses(scores, self._likeness.held_out)
+        self._sharpness = _best_sharpness(self._ridge.held_out, truth)
+        self.held_out = self._guesses(self._ridge.held_out, self._likeness.held_out)
         """For each row of the examples, the guess of a classifier that had not seen it."""
 
     def __call__(self, features: Features) -> Guesses:
-        scores = self._scaling(features) @ self._weights + self._offsets
-        return self._guesses(scores, self._likeness(features))
+        return self._guesses(self._ridge(features), self._likeness(features))
 
     def _guesses(self, scores: Floats, is_alike: Mask) -> Guesses:
         rows, likeliest = np.arange(len(scores)), scores.argmax(axis=1)
-        certainty = _softmax(self._sharpness * scores)[rows, likeliest]
-        is_alike = is_alike[rows, likeliest]
-        return Guesses(likeliest, certainty, is_alike, is_alike & (certainty >= self._bars[likeliest]))
+        chances = _softmax(self._sharpness * scores)
+        certainty, is_alike = chances[rows, likeliest], is_alike[rows, likeliest]
+        # "None of these" is many things, of which some resemble each species, so it need only be beaten.
+        in_contest = chances @ [name != NONE_OF_THESE for name in self.names]
+        is_discarded = np.array(self.names)[likeliest] == NOT_AN_INSECT
+        bar = np.where(is_discarded, _SURE_TO_DISCARD, _SURE * in_contest)
+        return Guesses(likeliest, certainty, is_alike, is_alike & (certainty >= bar))
 
 
 def _best_sharpness(scores: Floats, truth: Indices) -> float:

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Boxes, Floats, Image
+from ..core.arrays import Boxes, Floats, Image, Size
 from ..core.machine import usable_cores
+from ..core.resizing import scaled_size
 from ..engines.base import cpu_lanes
 from .network import HEAD_WIDTH, TEXTURE_WIDTH, VIEW_SIDE, open_network
 
@@ -23,12 +24,12 @@ COLOUR = slice(TEXTURE.stop, TEXTURE.stop + _COLOUR_WIDTH)
 SIZE = slice(COLOUR.stop, COLOUR.stop + 2)
 WIDTH = SIZE.stop
 
-_MARGIN = VIEW_SIDE // 8
+_MARGIN = VIEW_SIDE // 16
 _CLOSE_SHARES = (0.65, 0.8)
 _MID_GREY, _USUAL_CONTRAST, _NOISE = 115, 50, 5  # in levels
 _THUMBNAIL_SIDE, _THUMBNAIL_RIM = 32, 5
 _QUANTILES = (0.01, 0.05, 0.25, 0.75, 0.95, 0.99)
-_LEVELS_A_ROOT, _LEVELS_A_COLOUR_ROOT, _LEVELS_AN_OCTAVE = 24, 10, 16
+_LEVELS_A_ROOT, _LEVELS_A_COLOUR_ROOT, _LEVELS_AN_OCTAVE = 16, 10, 16
 
 
 def cut(image: Image, xyxy: Boxes) -> list[Image]:
@@ -53,8 +54,8 @@ def embed(crops: Sequence[Image], sides: Floats | None = None, threads: int | No
     network = open_network(lanes)
 
     def study(crop: Image) -> tuple[Floats, Image]:
-        whole = _square(crop, VIEW_SIDE)
-        return network(_views(crop, whole)), _square(whole, _THUMBNAIL_SIDE)
+        whole = _resized(crop)
+        return network(_views(crop, whole)), _resized(whole, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
 
     with ThreadPoolExecutor(lanes, "naming") as pool:
         outputs, thumbnails = zip(*pool.map(study, crops), strict=True)
@@ -73,23 +74,26 @@ def embed(crops: Sequence[Image], sides: Floats | None = None, threads: int | No
 
 def _views(crop: Image, whole: Image) -> Image:
     """Boxes are tight or loose, insects lie any way round, and some are faint: each view differs in those."""
-    smaller = _square(crop, VIEW_SIDE - 2 * _MARGIN)
-    far = cv2.copyMakeBorder(smaller, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REPLICATE)
+    fitted = _resized(crop, scaled_size(crop.shape[1::-1], (VIEW_SIDE - 2 * _MARGIN) / max(crop.shape[:2])))
+    down, across = (VIEW_SIDE - side for side in fitted.shape[:2])
+    margins = down // 2, down - down // 2, across // 2, across - across // 2
+    far = cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_REPLICATE)
     mean, deviation = cv2.meanStdDev(whole)
     gain = _USUAL_CONTRAST / (np.sqrt(np.square(deviation).mean()) + _NOISE)
     vivid = cv2.transform(whole, np.hstack([gain * np.eye(3), _MID_GREY - gain * mean]))
-    closest, close = (_square(middle(crop, share), VIEW_SIDE) for share in _CLOSE_SHARES)
+    closest, close = (_resized(middle(crop, share)) for share in _CLOSE_SHARES)
     return np.stack(
         [far, cv2.rotate(vivid, cv2.ROTATE_90_CLOCKWISE), cv2.flip(closest, 1), cv2.flip(close, -1)]
     )
 
 
-def _square(crop: Image, side: int) -> Image:
-    if max(crop.shape[:2]) > side:
-        return cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA)
+def _resized(crop: Image, size: Size = (VIEW_SIDE, VIEW_SIDE)) -> Image:
+    if (zoom := max(size) / max(crop.shape[:2])) < 1:
+        return cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
     # Enlarged, a sensor's noise and JPEG's blocks would pass for texture.
-    deviation = min(0.25 * side / max(crop.shape[:2]), 0.6)
-    return cv2.resize(cv2.GaussianBlur(crop, (3, 3), deviation), (side, side), interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(
+        cv2.GaussianBlur(crop, (3, 3), min(0.25 * zoom, 0.6)), size, interpolation=cv2.INTER_CUBIC
+    )
 
 
 def _colour(thumbnails: Image) -> Floats:

@@ -6,15 +6,16 @@ from ..core.arrays import Floats, Indices, Mask
 from .examples import Examples
 from .features import COLOUR, TEXTURE, Features
 from .species import NONE_OF_THESE
+from .strangers import Strangeness
 
 LEAST_EXAMPLES = 3
 """With fewer, it cannot be told how much a species varies, and nothing is like it."""
 
 _PARTS, _WEIGHTS = (TEXTURE, COLOUR), np.array([0.7, 0.3])
-_LEAST_TYPICAL = np.array([2.9, 7.0])  # in levels, as on real cards; near copies would allow nothing
-_REACH, _REACH_BESIDE_STRANGERS = 1.45, 1.8
+_LEAST_TYPICAL = np.array([1.9, 7.0])  # in levels, as on real cards; near copies would allow nothing
+_REACH, _REACH_BESIDE_STRANGERS = 1.6, 1.8
 """How many times further from the mean than the typical example. More names more strangers, which matters
-less once the classifier has seen some."""
+less once the classifier has seen the user's own."""
 _ENOUGH_STRANGERS = 10
 _FRAMINGS = 2
 
@@ -42,17 +43,16 @@ class Likeness:
             typical[own] = np.median(distances[cluster == own, own], axis=0)
         # A framing that varies more would let in more strangers, and so takes the other's measure.
         least = typical.reshape(-1, _FRAMINGS, len(_PARTS)).min(axis=1).repeat(_FRAMINGS, axis=0)
-        has_strangers = (
-            sum(examples.names[row] == NONE_OF_THESE for row in examples.first_rows) >= _ENOUGH_STRANGERS
-        )
-        self._reach = (_REACH_BESIDE_STRANGERS if has_strangers else _REACH) * np.maximum(
-            least, _LEAST_TYPICAL
-        )
-        self.held_out = self._within_reach(distances)
+        strangers = sum(examples.names[row] == NONE_OF_THESE for row in examples.first_rows)
+        self._strangeness = Strangeness(examples, truth) if strangers < _ENOUGH_STRANGERS else None
+        reach = _REACH if self._strangeness else _REACH_BESIDE_STRANGERS
+        self._reach = reach * np.maximum(least, _LEAST_TYPICAL)
+        self.held_out = self._within_reach(distances) & (not self._strangeness or self._strangeness.held_out)
 
     def __call__(self, features: Features) -> Mask:
         """A row an insect, and a column a name."""
-        return self._within_reach(_distances(features, self._means))
+        is_near = self._within_reach(_distances(features, self._means))
+        return is_near & self._strangeness.allows(features) if self._strangeness else is_near
 
     def _within_reach(self, distances: Floats) -> Mask:
         is_near = ((distances / self._reach) @ _WEIGHTS <= 1) & self._is_known

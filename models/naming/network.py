@@ -1,97 +1,136 @@
-"""Writes naming's feature network from the published MobileNetV4 weights. Nothing is trained.
+"""Naming's feature network as a list of layers: read from the published MobileNetV4, and written as ONNX."""
 
-python -m pestwatch.models.naming.network edge/naming/features.onnx
-"""
-
-import sys
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
-from safetensors.numpy import load_file
 
 from ...edge.core.arrays import Floats
 from ...edge.model.onnx_graph import OPSET, OnnxGraph
 from ...edge.naming.network import HEAD_WIDTH, TEXTURE_WIDTH, VIEW_SIDE, VIEWS
-from ..networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, PUBLISHED_BACKBONE, find_weights
+from ..networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
 
 TEXTURE_LAYER = "blocks.3.2.dw_mid"
 """Of those tried, the one that best tells small insects on cards apart."""
+POOLING = (np.outer([1, 4, 4, 1], [1, 4, 4, 1]) / 100).astype(np.float32)
+"""The weight of each place in the last maps. A view's rim is mostly background."""
 
 _BOTTLENECK = ("dw_start", "pw_exp", "dw_mid", "pw_proj")
 _BOTTLENECKS_A_STAGE = 6
 _EPSILON = 1e-5
 _SMALL_KERNEL = 20_000  # weights; the early and depthwise layers are few, and suffer most from rounding
+_WIDEST_LEVEL = 2.7  # in standard deviations, at which 16 levels round a filter best
 
 
-def feature_network(weights: dict[str, Floats]) -> onnx.ModelProto:
+class Layer(NamedTuple):
+    """A convolution, with its BatchNorm folded in and, unless it is `linear`, a ReLU."""
+
+    name: str
+    kernel: Floats
+    bias: Floats
+    stride: int = 1
+    linear: bool = False
+    shortcut: int = 0
+    """If not 0, the input of that many layers, this one included, is added to its output."""
+
+    @property
+    def groups(self) -> int:
+        return len(self.kernel) if self.kernel.shape[1] == 1 else 1
+
+
+def layers_of(weights: dict[str, Floats]) -> list[Layer]:
+    """From timm's layout. The last is the head, which takes pooled maps."""
+
+    def folded(name: str, conv: str, norm: str, stride: int = 1, linear: bool = False) -> Layer:
+        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _EPSILON)
+        bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+        return Layer(name, weights[f"{conv}.weight"] * gain[:, None, None, None], bias, stride, linear)
+
+    def plain(name: str, stride: int = 1) -> Layer:
+        return folded(name, f"{name}.conv", f"{name}.bn1", stride)
+
+    layers = [folded("stem", "conv_stem", "bn1", 2)]
+    layers += [plain(f"blocks.{stage}.{number}", 2 - number) for stage in (0, 1) for number in (0, 1)]
+    for stage in (2, 3):
+        for number in range(_BOTTLENECKS_A_STAGE):
+            start = len(layers)
+            for part in _BOTTLENECK:
+                if f"{(name := f'blocks.{stage}.{number}.{part}')}.conv.weight" in weights:
+                    stride, linear = (
+                        2 if (number, part) == (0, "dw_mid") else 1,
+                        part in ("dw_start", "pw_proj"),
+                    )
+                    layers.append(folded(name, f"{name}.conv", f"{name}.bn", stride, linear))
+            layers[-1] = layers[-1]._replace(shortcut=len(layers) - start if number else 0)
+    return [*layers, plain("blocks.4.0"), folded("head", "conv_head", "norm_head")]
+
+
+def in_16_levels(kernel: Floats) -> tuple[Floats, Floats]:
+    """Levels from -7.5 to 7.5, and a scale a filter. The head is half of the weights, and needs no more."""
+    scale = _WIDEST_LEVEL * kernel.std(axis=(1, 2, 3), keepdims=True).clip(1e-12) / 7.5
+    return np.floor(kernel / scale).clip(-8, 7) + 0.5, scale
+
+
+def to_onnx(layers: Sequence[Layer]) -> onnx.ModelProto:
     """From an insect's views, in BGR bytes, to the mean over them of the head and of `TEXTURE_LAYER`."""
     views = helper.make_tensor_value_info("views", TensorProto.UINT8, [VIEWS, VIEW_SIDE, VIEW_SIDE, 3])
     features = helper.make_tensor_value_info("features", TensorProto.FLOAT, [HEAD_WIDTH + TEXTURE_WIDTH])
     empty = helper.make_graph([], "features", [views], [features])
     graph = OnnxGraph(helper.make_model(empty, opset_imports=[helper.make_opsetid("", OPSET)]))
 
-    def layer(maps: str, conv: str, norm: str, stride: int = 1, linear: bool = False) -> str:
-        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _EPSILON)
-        bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
-        kernel = weights[f"{conv}.weight"] * gain[:, None, None, None]
-        if conv == "conv_stem":
-            kernel = kernel[:, ::-1]  # it was trained on RGB
-        maps = graph.add(
-            "Conv",
-            [maps, _stored(graph, kernel), graph.constant(bias)],
-            strides=[stride] * 2,
-            pads=[kernel.shape[2] // 2] * 4,
-            group=len(kernel) if kernel.shape[1] == 1 else 1,
-        )
-        return maps if linear else graph.add("Relu", [maps])
+    def convolved(maps: str, layer: Layer, kernel: str) -> str:
+        shape = {
+            "strides": [layer.stride] * 2,
+            "pads": [layer.kernel.shape[2] // 2] * 4,
+            "group": layer.groups,
+        }
+        maps = graph.add("Conv", [maps, kernel, graph.constant(layer.bias)], **shape)
+        return maps if layer.linear else graph.add("Relu", [maps])
+
+    def pooled(maps: str, layer: Layer) -> str:
+        weights = graph.constant(np.tile(POOLING.astype(np.float16), (len(layer.bias), 1, 1, 1)))
+        return graph.add("Conv", [maps, _floats(graph, weights)], group=len(layer.bias))
 
     def by_channel(values: Any) -> str:
         return graph.constant(np.array(values, np.float32)[::-1].reshape(1, 3, 1, 1))
 
-    maps = graph.add("Transpose", [graph.add("Cast", ["views"], to=TensorProto.FLOAT)], perm=[0, 3, 1, 2])
-    maps = graph.add("Sub", [maps, by_channel(255 * np.array(IMAGENET_MEAN))])
-    maps = graph.add("Mul", [maps, by_channel(1 / 255 / np.array(IMAGENET_DEVIATION))])
-    maps = layer(maps, "conv_stem", "bn1", 2)
-    for block, stride in (("blocks.0.0", 2), ("blocks.0.1", 1), ("blocks.1.0", 2), ("blocks.1.1", 1)):
-        maps = layer(maps, f"{block}.conv", f"{block}.bn1", stride)
-    outputs = {}
-    for stage in (2, 3):
-        for number in range(_BOTTLENECKS_A_STAGE):
-            entering = maps
-            for part in _BOTTLENECK:
-                if f"{(name := f'blocks.{stage}.{number}.{part}')}.conv.weight" in weights:
-                    stride = 2 if (number, part) == (0, "dw_mid") else 1
-                    maps = layer(maps, f"{name}.conv", f"{name}.bn", stride, part in ("dw_start", "pw_proj"))
-                    outputs[name] = maps
-            maps = graph.add("Add", [entering, maps]) if number else maps
-    pooled = graph.add("GlobalAveragePool", [layer(maps, "blocks.4.0.conv", "blocks.4.0.bn1")])
-    parts = [
-        layer(pooled, "conv_head", "norm_head"),
-        graph.add("GlobalAveragePool", [outputs[TEXTURE_LAYER]]),
-    ]
-    joined = graph.add("Concat", parts, axis=1)
+    pixels = graph.add("Transpose", [_floats(graph, "views")], perm=[0, 3, 1, 2])
+    pixels = graph.add("Sub", [pixels, by_channel(255 * np.array(IMAGENET_MEAN))])
+    maps = [graph.add("Mul", [pixels, by_channel(1 / 255 / np.array(IMAGENET_DEVIATION))])]
+    stem, *body, head = layers
+    for layer in (stem._replace(kernel=stem.kernel[:, ::-1]), *body):  # it was trained on RGB
+        output = convolved(maps[-1], layer, _in_bytes(graph, layer.kernel))
+        maps.append(graph.add("Add", [maps[-layer.shortcut], output]) if layer.shortcut else output)
+        if layer.name == TEXTURE_LAYER:
+            texture = pooled(output, layer)
+    top = convolved(pooled(maps[-1], body[-1]), head, _in_half_bytes(graph, head.kernel))
+    joined = graph.add("Concat", [top, texture], axis=1)
     graph.nodes.append(helper.make_node("ReduceMean", [joined], ["features"], axes=[0, 2, 3], keepdims=0))
     return graph.to_model()
 
 
-def _stored(graph: OnnxGraph, kernel: Floats) -> str:
-    """As bytes with a scale a filter, to keep the file small. Engines expand them on loading."""
+def _in_bytes(graph: OnnxGraph, kernel: Floats) -> str:
+    """With a scale a filter, to keep the file small. Engines expand them on loading."""
     if kernel.size < _SMALL_KERNEL:
-        halves = graph.constant(kernel.astype(np.float16))
-        return graph.add("Cast", [halves], to=TensorProto.FLOAT)
+        return _floats(graph, graph.constant(kernel.astype(np.float16)))
     scale = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True).clip(1e-12) / 127
-    levels = graph.add(
-        "Cast", [graph.constant(np.round(kernel / scale).astype(np.int8))], to=TensorProto.FLOAT
-    )
+    levels = _floats(graph, graph.constant(np.round(kernel / scale).astype(np.int8)))
     return graph.add("Mul", [levels, graph.constant(scale)])
 
 
-def published_weights() -> dict[str, Floats]:
-    return load_file(find_weights(PUBLISHED_BACKBONE))
+def _in_half_bytes(graph: OnnxGraph, kernel: Floats) -> str:
+    """The first half of the filters in the high halves. This opset has no type of four bits."""
+    levels, scale = in_16_levels(kernel)
+    first, second = np.split(levels + 7.5, 2)
+    sixteen, middle = graph.constant(np.float32(16)), graph.constant(np.float32(7.5))
+    packed = _floats(graph, graph.constant((16 * first + second).astype(np.uint8)))
+    high = graph.add("Floor", [graph.add("Div", [packed, sixteen])])
+    low = graph.add("Sub", [packed, graph.add("Mul", [high, sixteen])])
+    unpacked = graph.add("Sub", [graph.add("Concat", [high, low], axis=0), middle])
+    return graph.add("Mul", [unpacked, graph.constant(scale)])
 
 
-if __name__ == "__main__":
-    Path(sys.argv[1]).write_bytes(feature_network(published_weights()).SerializeToString())
+def _floats(graph: OnnxGraph, tensor: str) -> str:
+    return graph.add("Cast", [tensor], to=TensorProto.FLOAT)

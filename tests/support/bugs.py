@@ -60,6 +60,11 @@ def bug_card(species, seed=0, columns=8, pins=False):
     return image, np.array(boxes, np.float32)
 
 
+def smeared(card):
+    """But for the pins, by which the model finds them."""
+    return np.where(card.any(axis=2, keepdims=True), cv2.blur(card, (21, 21)).clip(90), card)
+
+
 def crop_folder(folder, counts, seed=0):
     """`counts` is by species."""
     random = np.random.default_rng(seed)

@@ -1,7 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 from bugs import bug
 
@@ -19,22 +18,11 @@ def error(found, wanted):
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
 
 
-def test_the_bundled_network_is_the_recipes_and_agrees_with_timm(views):
-    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
-
-    from pestwatch.models.naming.network import TEXTURE_LAYER, feature_network, published_weights
-    from pestwatch.models.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
-
-    weights = published_weights()
-    assert feature_network(weights).graph == onnx.load(NETWORK_FILE).graph
-    reference, textures = timm.create_model("mobilenetv4_conv_small").eval(), []
-    reference.load_state_dict({key: torch.from_numpy(value) for key, value in weights.items()})
-    reference.get_submodule(TEXTURE_LAYER).register_forward_hook(lambda *call: textures.append(call[2]))
-    images = torch.from_numpy((views[..., ::-1] / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION).float()
-    with torch.no_grad():
-        head = reference.forward_head(reference.forward_features(images.permute(0, 3, 1, 2)), pre_logits=True)
-    wanted = torch.cat([head.mean(0), textures[0].mean((0, 2, 3))]).numpy()
-    assert error(on_onnxruntime(1)(views), wanted) < 0.1
+def test_all_bundled_files_together_are_under_ten_megabytes():
+    edge = NETWORK_FILE.parents[1]
+    files = [path for path in edge.rglob("*") if path.suffix in (".onnx", ".safetensors", ".names")]
+    assert {path.parent.name for path in files} == {"model", "naming"}
+    assert sum(path.stat().st_size for path in files) < 10_000_000
 
 
 def test_openvino_agrees_with_onnxruntime_in_every_lane_of_every_compilation(views):

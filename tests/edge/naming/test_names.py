@@ -7,17 +7,18 @@ import zipfile
 import cv2
 import numpy as np
 import pytest
-from bugs import bug, bug_card, crop_folder, pin_model
+from bugs import bug, bug_card, crop_folder, pin_model, smeared
 
 from pestwatch.edge import Detector, PestwatchError
 from pestwatch.edge.capture.frame import Frame, Picture
-from pestwatch.edge.naming import classifier, namer
+from pestwatch.edge.naming import classifier, namer, ridge
 from pestwatch.edge.naming.classifier import Classifier
 from pestwatch.edge.naming.examples import MOST_EXAMPLES, MOST_NAMES, Examples, fair_share
 from pestwatch.edge.naming.features import WIDTH, embed
 from pestwatch.edge.naming.folder import examples_in
 from pestwatch.edge.naming.names import Names
 from pestwatch.edge.naming.names_file import load_names, save_names, to_bytes
+from pestwatch.edge.naming.scaling import Scaling
 
 
 def clusters(counts, spread, seed=0):
@@ -44,11 +45,11 @@ def detector(names_file):
 def test_the_closed_form_cross_validation_equals_refitting_without_each_fold():
     examples = clusters({"a": 12, "b": 12, "c": 12}, 0.14)
     fitted = Classifier(examples)
-    points = np.c_[fitted._scaling(examples.features), np.ones(len(examples))]
+    points = np.c_[Scaling(examples.features, classifier._SHARES)(examples.features), np.ones(len(examples))]
     targets, refitted = np.eye(3)[fitted.truth], np.zeros(len(examples), int)
     for fold in examples.folds:
         rest = np.delete(points, fold, axis=0)
-        kernel = rest @ rest.T + classifier._RIDGE * np.eye(len(rest))
+        kernel = rest @ rest.T + ridge._PENALTY * np.eye(len(rest))
         weights = rest.T @ np.linalg.solve(kernel, np.delete(targets, fold, axis=0))
         refitted[fold] = (points[fold] @ weights).argmax(axis=1)
     assert {len(fold) for fold in examples.folds} == {2}
@@ -190,3 +191,10 @@ def test_a_videos_insects_are_embedded_once_and_not_in_each_frame(detector, monk
     for result in detector.stream(frames):
         assert result.detections.counts() == {"insect": 0, "beetle": 1, "moth": 1}
     assert len(embedded) == 2
+
+
+def test_a_videos_insect_is_named_anew_from_a_clearer_sighting(detector):
+    clear = bug_card(["moth"], 7, columns=2, pins=True)[0]
+    images = [smeared(clear)] * 2 + [clear] * 2 + [smeared(clear)] * 2
+    frames = [Frame("video", n, n / 2, Picture.of(image), position=n / 2) for n, image in enumerate(images)]
+    assert [each.detections.labels[0] for each in detector.stream(frames)] == ["insect"] * 2 + ["moth"] * 4

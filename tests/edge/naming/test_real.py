@@ -1,12 +1,24 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from pestwatch.benchmarks.naming import balanced_shares, draws, hits_by_species, true_boxes
+from pestwatch.benchmarks.naming import (
+    balanced_shares,
+    draws,
+    halves,
+    hits_by_species,
+    others_named,
+    true_boxes,
+)
 from pestwatch.edge import Detector
+from pestwatch.edge.naming.classifier import Classifier
 from pestwatch.edge.naming.examples import Examples
 from pestwatch.edge.naming.namer import Namer
 from pestwatch.edge.naming.names_file import load_names
+from pestwatch.edge.naming.strangers import STRANGERS_FILE
 from pestwatch.models.data.dataset import load_dataset
+from pestwatch.models.naming.strangers import strangers
 
 
 def insects_of(shared, name, split, photos=slice(None)):
@@ -34,6 +46,24 @@ def test_ten_examples_a_species_name_other_cards(unseen):
     shares = [balanced_shares(insects, *draw) for draw in draws(insects, 10, lambda _: in_train, 20)]
     accuracy, _, named_wrongly = np.mean(shares, axis=0)
     assert len(shares) == 20 and accuracy >= 0.96 and named_wrongly < 0.02
+
+
+def test_ten_examples_a_species_leave_most_other_insects_unnamed():
+    bundled = load_names("greenhouse")
+    insects = bundled[bundled.first_rows]
+    shares = [others_named(insects, *draw) for draw in draws(insects, 10, partial(halves, insects), 20)]
+    assert len(shares) == 20 and np.mean(shares) < 0.2
+
+
+def test_a_species_that_is_among_the_bundled_strangers_is_named_all_the_same(shared):
+    flies = insects_of(shared, "trap-cards", "train", slice(3))
+    rows = np.random.default_rng(0).permutation(len(flies))
+    assert Classifier(flies[rows[:10]])(flies.features[rows[10:]]).is_sure.mean() > 0.8
+
+
+def test_the_bundled_strangers_suit_the_bundled_network(shared):
+    stored, fresh = load_names(STRANGERS_FILE).features, strangers(shared / "data").features
+    assert np.abs(stored.astype(int) - fresh).mean() < 1
 
 
 def test_whitefly_and_macrolophus_are_found_and_named_from_the_photo(shared):

@@ -1,10 +1,9 @@
 import json
 from contextlib import closing
 
-import cv2
 import numpy as np
 import pytest
-from bugs import bug_card, crop_folder, pin_model
+from bugs import bug_card, crop_folder, pin_model, smeared
 from stations import JUNE, records, run, station
 
 from pestwatch.edge import Detector, PestwatchError
@@ -44,11 +43,6 @@ def count(store, detector, mode, pictures=(CARD,) * 12, save=None, **settings):
     running.on_result = save
     with running, services(running, running.settings, None):
         running.run()
-
-
-def smeared(card):
-    """But for the pins, by which the model finds them."""
-    return np.where(card.any(axis=2, keepdims=True), cv2.blur(card, (21, 21)).clip(90), card)
 
 
 @pytest.fixture
