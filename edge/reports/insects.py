@@ -33,10 +33,9 @@ def insect_sheet(
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for event, card_time in counted_insects(store, source, *_span(start, end)):
-            named_by = "user" if event.user_label else "examples" if event.learnt_label else "model"
             yield (
                 event.id, event.source, event.kind, when(event.since), when(event.time), bool(event.undated),
-                bool(event.doubtful), event.card, when(card_time), event.name, named_by, event.label,
+                bool(event.doubtful), event.card, when(card_time), event.name, event.named_by, event.label,
                 event.score, event.verdict == "confirmed", round(event.x1 - event.x0, 1),
                 round(event.y1 - event.y0, 1), event.dwell_seconds,
             )  # fmt: skip

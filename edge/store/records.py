@@ -129,6 +129,10 @@ class Event(NamedTuple):
     def name(self) -> str:
         return self.user_label or self.learnt_label or self.label
 
+    @property
+    def named_by(self) -> Literal["user", "taught", "model"]:
+        return "user" if self.user_label else "taught" if self.learnt_label else "model"
+
 
 class Statement(NamedTuple):
     """Something that a user said. Each kind fills the fields that `statements.NEEDS` lists."""

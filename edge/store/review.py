@@ -33,7 +33,7 @@ class Insect(NamedTuple):
 
     @property
     def named_by(self) -> Literal["user", "taught", "model"]:
-        return "user" if self.event.user_label else "taught" if self.event.learnt_label else "model"
+        return self.event.named_by
 
 
 class CardTotal(NamedTuple):
