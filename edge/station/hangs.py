@@ -1,5 +1,7 @@
 """Telling a thread that hangs, as on a dead network share or in a decoder, from one that is only slow."""
 
+import gc
+import inspect
 import sys
 import threading
 import time
@@ -12,6 +14,7 @@ HANG_SECONDS = 120.0
 """Longer than any pause of a camera's thread but its interval, and than an engine may take."""
 
 _LONGEST_STEP_SECONDS = 1.0  # so that a suspended process has not hung
+_WAITS = Store.write.__code__, inspect.unwrap(Store.counting).__code__  # behind another thread's long replay
 
 
 class HangWatch:
@@ -23,14 +26,23 @@ class HangWatch:
 
     def seconds_stuck(self, threads: Iterable[threading.Thread]) -> dict[threading.Thread, float]:
         """Call it every second, or more often."""
-        now, calls, before = time.monotonic(), sys._current_frames(), self._seen
-        del calls[threading.get_ident()]  # a cycle, which would keep every thread's photos for the collector
+        now, calls, before = time.monotonic(), _innermost_calls(), self._seen
         step, stuck = min(now - self._looked_at, _LONGEST_STEP_SECONDS), dict.fromkeys(threads, 0.0)
         self._looked_at, self._seen = now, {}
         for thread in filter(threading.Thread.is_alive, stuck):
-            # To wait behind another thread's long replay is no hang.
-            if (call := calls.get(thread.ident or 0)) and call.f_code is not Store.write.__code__:
+            if (call := calls.get(thread.ident or 0)) and call.f_code not in _WAITS:
                 if thread in before and before[thread][:2] == (call, call.f_lasti):
                     stuck[thread] = before[thread][2] + step
                 self._seen[thread] = call, call.f_lasti, stuck[thread]
         return stuck
+
+
+def _innermost_calls() -> dict[int, FrameType]:
+    """Of the other threads. With its own, the result would be a cycle, and hold their photos."""
+    collects = gc.isenabled()
+    gc.disable()  # Python 3.11 can deadlock if it collects in there: python/cpython#106883
+    calls = sys._current_frames()
+    if collects:
+        gc.enable()
+    del calls[threading.get_ident()]
+    return calls

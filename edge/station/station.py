@@ -87,7 +87,7 @@ class Station:
         self._hangs = HangWatch()
         self._shares = Shares(
             Turns(lambda: _SOURCES_AT_ONCE),
-            Turns(lambda: max(self.detector.for_video().engine.lanes, _SOURCES_AT_ONCE)),
+            Turns(lambda: max(self.detector.engine.lanes, _SOURCES_AT_ONCE)),
             sum(camera.watch for camera in settings.cameras),
         )
         self._identifying = threading.Lock()
