@@ -50,7 +50,7 @@ def test_a_row_for_each_insect(report, tmp_path):
     assert [(row["class"], row["named_by"], row["since"][:13], row["time"][:13]) for row in rows] == [
         ("fly", "model", "", "2026-06-01T12"),
         ("thrips", "user", "2026-06-01T12", "2026-06-02T12"),
-        ("aphid", "examples", "2026-06-01T12", "2026-06-02T12"),
+        ("aphid", "taught", "2026-06-01T12", "2026-06-02T12"),
         ("fly", "model", "2026-06-01T12", "2026-06-02T12"),
     ]
     assert {(row["source"], row["width_px"], row["height_px"]) for row in rows} == {
