@@ -24,6 +24,12 @@ def keep_frames_out_of_the_heap() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
 
 
+def give_back_freed_memory() -> None:
+    """Photos of many sizes leave holes in the heap that no later one fits."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 def keep_freed_memory() -> None:
     """For training: each step frees and takes the same large blocks, and faulting them in anew is slow."""
     if libc := _glibc():

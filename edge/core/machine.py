@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
 _PACKAGES = frozenset(
@@ -58,6 +57,8 @@ def has_nvidia_gpu(devices: Path = Path("/sys/bus/pci/devices")) -> bool:
 
 
 def describe_machine() -> dict[str, str]:
+    from importlib import metadata  # which would cost every command 20 ms
+
     name = re.search(r"model name\s*: (.*)", read_if_there("/proc/cpuinfo"))
     release = re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", read_if_there("/etc/nv_tegra_release"))
     machine = {

@@ -65,7 +65,6 @@ class Detector(Finder):
         if isinstance(engine, str):
             engine = partial(open_engine, name=engine, threads=threads)
         self.engine = engine if isinstance(engine, Engine) else engine(self.model)
-        self._is_for_cards = False
         self._open_video_twin: Callable[[], Detector] | None = None
         if model is None and not isinstance(engine, Engine):
             self._open_video_twin = partial(

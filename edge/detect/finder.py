@@ -43,6 +43,7 @@ class Finder:
     selection: Selection
     engine: Engine
     _dimmest_median = 0
+    _is_for_cards = False
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -51,6 +52,7 @@ class Finder:
     def look(self, frame: Frame, held: int | None = None, overlapped: bool = False) -> Finding:
         """At one picture, on its own or from the step of scale that its source holds."""
         manifest = self.model.manifest
+        overlapped |= self._is_for_cards  # no trap is in a hurry, and a second way to run takes 150 MB
         if self.framing.tile != "off" and (self.framing.adapts or manifest.card_only):
             return self._look_closely(frame, held, overlapped)
         layout = self.framing.layout(frame.size)

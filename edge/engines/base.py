@@ -4,7 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import cv2
 import numpy as np
@@ -91,9 +91,9 @@ class HostEngine(Engine):
     ) -> list[Detections]:
         scaled = resize(rendered(image, layout), layout.scaled)
         floor = _FLOOR_SHARE * min(selection.thresholds)
-        with self._counting_callers() as is_shared:
+        with nullcontext(True) if overlapped else self._counting_callers() as is_shared:
             tiles = (cut(scaled, origin, layout.shape) for origin in layout.origins)
-            outputs = (self._run(floor, tile, overlapped or is_shared) for tile in tiles)
+            outputs = (self._run(floor, tile, is_shared) for tile in tiles)
             return [decode(output, self.model.output_layout, selection, layout.shape) for output in outputs]
 
     @contextmanager

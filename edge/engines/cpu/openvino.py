@@ -107,6 +107,8 @@ class OpenVinoEngine(HostEngine):
             "INFERENCE_NUM_THREADS": self.threads,
             "ENABLE_CPU_PINNING": False,
         }
+        if shape is None:  # it would keep 4 MB for each shape, and oneDNN's own cache is enough
+            settings["CPU_RUNTIME_CACHE_CAPACITY"] = 0
         entry = CacheEntry("plan", self._stamp | {"job": str((shape, settings))}, self.name)
         if cached := entry.read():
             with suppress(RuntimeError):
