@@ -13,6 +13,7 @@ from ..capture.live import camera_remedy
 from ..capture.photo import frame_from_bytes
 from ..core.errors import PestwatchError
 from ..core.faults import Faults
+from ..core.heap import give_back_freed_memory
 from ..core.resizing import resize, scaled_size
 from ..detect.detector import Result
 from ..output.camera_status import CameraStatus
@@ -28,7 +29,7 @@ from .recorder import Assignment, Recorder
 from .trap_recorder import TrapRecorder
 from .visit_recorder import VisitRecorder
 
-_PREVIEW_SIDE = 1280
+_PREVIEW_SIDE, _TRAP_PREVIEW_SIDE = 1280, 640  # a trap's is shown only until a photo of it is kept
 _RECORDERS: dict[str, Callable[[Assignment], Recorder]] = {
     "trap": TrapRecorder,
     "visits": VisitRecorder,
@@ -65,7 +66,7 @@ class Worker:
                 frames = self.status.frames
                 self._count_stretch(recorder, stretch)
                 if self.status.latest and self.status.frames > frames:
-                    self.status.latest = _as_preview(self.status.latest)
+                    self._let_go_of(self.status.latest)
                 if self._stopping.is_set():
                     break
                 if not self.feed.live:
@@ -74,6 +75,16 @@ class Worker:
             recorder.finish()
         recorder.commit()
         self.status.state = "finished"
+
+    def _let_go_of(self, last: Result) -> None:
+        """An idle camera keeps what the dashboard needs, in a hundredth of a photo's memory."""
+        frame, side = last.frame, _TRAP_PREVIEW_SIDE if self.status.mode == "trap" else _PREVIEW_SIDE
+        size = scaled_size(frame.size, min(side / max(frame.size), 1))
+        jpeg = as_jpeg(resize(frame.picture.render(size), size))
+        picture = Picture(frame.size, lambda at_least: frame_from_bytes(jpeg).picture.render(at_least))
+        self.status.latest = Result(replace(frame, picture=picture), last.detections)
+        if frame.position is None:  # the next video would take the same again
+            give_back_freed_memory()
 
     def _count_stretch(self, recorder: Recorder, stretch: Stretch) -> None:
         is_whole = True
@@ -166,12 +177,3 @@ class Worker:
             yield item
             if self._stopping.is_set():
                 break
-
-
-def _as_preview(result: Result) -> Result:
-    """What the dashboard needs of an idle camera's last frame, in a hundredth of a photo's memory."""
-    frame = result.frame
-    size = scaled_size(frame.size, min(_PREVIEW_SIDE / max(frame.size), 1))
-    jpeg = as_jpeg(resize(frame.picture.render(size), size))
-    picture = Picture(frame.size, lambda at_least: frame_from_bytes(jpeg).picture.render(at_least))
-    return Result(replace(frame, picture=picture), result.detections)
