@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.request import urlopen
@@ -105,7 +105,7 @@ def _traps(cards: Path | None) -> _Row:
 @click.option("--only", default="", help="Just the rows with this in their name.")
 @click.option("--seconds", default=10.0, show_default=True, help="For which the streams are timed.")
 def main(cards: Path | None, only: str, seconds: float) -> None:
-    rows = {
+    rows: dict[str, Callable[[], _Row]] = {
         f"{_CAMERAS} VGA files of {_FRAMES} frames, from start to exit": _files,
         f"{_CAMERAS} VGA streams over RTSP, of {_STREAM_FPS} frames a second": lambda: _streams(seconds),
         f"{_TRAPS} traps of {_PHOTOS} photos, from start to exit": lambda: _traps(cards),

@@ -40,7 +40,7 @@ def _inherit_cards(database: sqlite3.Connection) -> None:
 
 def _share_out_files(database: sqlite3.Connection) -> None:
     """A source was named after its file or after a folder above it."""
-    by_name = {
+    by_name: dict[tuple[str, str], Source] = {
         (each.mode, each.source.removesuffix(f" ({each.mode})")): each
         for each in select(database, Source, "1 ORDER BY id")
     }

@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 import weakref
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import cv2
@@ -12,7 +13,7 @@ from dots import card
 from rtsp import wait_until
 from stations import DAY, JUNE, SIZE, detector, live_frame, rows, run, save_photo, scatter, station, total
 
-from pestwatch.edge import PestwatchError
+from pestwatch.edge import Gap, PestwatchError
 from pestwatch.edge.app.settings import Settings
 from pestwatch.edge.counting.trap import TrapCounter
 from pestwatch.edge.station import file_feed, live_feed
@@ -124,6 +125,27 @@ def test_a_station_whose_last_camera_hangs_ends_with_what_it_has_counted(tmp_pat
     with pytest.raises(PestwatchError, match="cam hangs"):
         run(tmp_path, frames=frames())
     assert total(tmp_path) == 5
+
+
+def test_under_a_watchdog_one_live_camera_that_hangs_ends_the_station(
+    tmp_path, impatient, released, monkeypatch
+):
+    def hung():
+        released.wait()
+        yield live_frame(JUNE, [])
+
+    def working():
+        while not running.stopping.wait(0.1):
+            yield Gap("camera", "away", live=True)
+
+    monkeypatch.setattr(station_module, "has_watchdog", lambda: True)
+    settings = Settings(
+        cameras=[Camera(name=name, source="drawn", count="visits") for name in "ab"], store=tmp_path
+    )
+    with Station(settings, detector(), {"a": hung(), "b": working()}) as running:
+        running._jobs[0] = running._jobs[0]._replace(plan=replace(running._jobs[0].plan, kind="live"))
+        with pytest.raises(PestwatchError, match="a hangs"):
+            running.run()
 
 
 def test_slow_work_and_a_wait_for_the_store_are_no_hang(tmp_path, impatient):
