@@ -153,15 +153,15 @@ def sightings(data: str, count: int) -> None:
     for photo in photos:
         image = photo_frame(photo.path).image
         for box in photo.xyxy:
-            best = -1.0
-            for sighting in (_spoilt(image, box, random) for _ in range(count)):
-                if (clarity := clarities(*sighting)[0]) > CLEARER * best:
-                    first += cut(*sighting) * (best < 0)
-                    best, clearest, changes = clarity, sighting, changes + 1
-            kept += cut(*clearest)
+            best, *later = (_spoilt(image, box, random) for _ in range(count))
+            first += cut(*best)
+            for sighting in later:
+                if clarities(*sighting) > CLEARER * clarities(*best):
+                    best, changes = sighting, changes + 1
+            kept += cut(*best)
     names, places = zip(*((name, n) for n, photo in enumerate(photos) for name in photo.labels), strict=True)
     rows = []
-    for title, crops, embedded in (("first", first, len(first)), ("clearest", kept, changes)):
+    for title, crops, embedded in (("first", first, len(first)), ("clearest", kept, len(first) + changes)):
         insects = Examples.of(embed(crops), names, places)
         shares = [
             balanced_shares(insects, *draw) for draw in draws(insects, 10, partial(halves, insects), 20)

@@ -104,16 +104,16 @@ def _labelled_photos(path: Path, split: str | None) -> list[LabelledPhoto] | Non
 
 
 def _print(standings: list[SpeciesScore]) -> None:
-    from ..edge.naming.species import NONE_OF_THESE
+    from ..edge.naming.species import ANY_INSECT, NONE_OF_THESE
 
     rows = [
         [each.name, each.examples, *("-" if n is None else f"{n:.2f}" for n in (each.recall, each.precision))]
         for each in standings
-        if each.name != NONE_OF_THESE
+        if each.name not in (NONE_OF_THESE, ANY_INSECT)
     ]
     print_table(["species", "examples", "recall", "precision"], rows, "Cross-validated accuracy")
     for each in standings:
         if each.name == NONE_OF_THESE:
-            note(f"{each.examples} other examples teach what is none of these.")
+            note(f"Examples of what is none of these: {each.examples}.")
         elif each.advice:
             note(f"{each.name} {each.advice}{'' if each.in_use else ', and is not given until then'}.")

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -53,6 +53,7 @@ def write_dataset(store: Store, file: IO[bytes]) -> None:
     groups = list(dict.fromkeys([*map(_group, judged), *(each.group for each in photos)]))
     held_out = set(groups[:0:-_VALIDATED_ONE_IN])
     images: dict[int, str] = {}
+    origins: list[list[object]] = [["image", "line", "id", "class", "named_by", "verdict"]]
 
     def write(sample: _Sample) -> None:
         if not (jpeg := sample.read()):  # pruned just now, or its file has changed
@@ -62,6 +63,7 @@ def write_dataset(store: Store, file: IO[bytes]) -> None:
         real = [box for box in sample.boxes if box.is_insect]
         rows = (_row(class_ids[box.label], box.xyxy, sample.size) for box in real)
         archive.writestr(f"labels/{name}.txt", "".join(rows))
+        origins.extend(_origin(f"images/{name}.jpg", line, box) for line, box in enumerate(real, 1))
         for box in sample.boxes:
             if box.insect and left.pop(box.insect.event.id, None):
                 images[box.insect.event.id] = f"images/{name}.jpg"
@@ -76,7 +78,8 @@ def write_dataset(store: Store, file: IO[bytes]) -> None:
         used = sorted({name.split("/")[1] for name in archive.namelist()}) or ["train"]
         splits = {"train": f"images/{used[0]}", "val": f"images/{used[-1]}", "names": list(class_ids)}
         archive.writestr("data.yaml", yaml.safe_dump(splits, allow_unicode=True, sort_keys=False))
-        archive.writestr("verdicts.csv", _verdicts(store, judged, images))
+        archive.writestr("verdicts.csv", _csv(_verdicts(store, judged, images)))
+        archive.writestr("boxes.csv", _csv(origins))
 
 
 def _photos(store: Store, unshown: dict[int, Insect]) -> Iterator[_Sample]:
@@ -109,14 +112,33 @@ def _row(class_id: int, box: list[float], size: Size) -> str:
     return f"{class_id} {' '.join(f'{value:.6f}' for value in (*centres(xyxy), *sides(xyxy)))}\n"
 
 
-def _verdicts(store: Store, judged: list[Insect], images: dict[int, str]) -> bytes:
-    zone, text = site_zone(store), io.StringIO(newline="")
-    writer = SpreadsheetWriter(text)
-    writer.write(["id", "source", "time", "verdict", "class", "named_by", "model_class", "image"])
+def _origin(image: str, line: int, box: Box) -> list[object]:
+    """A label file cannot tell a user's word from a taught name, or from the model's."""
+    if insect := box.insect:
+        return [image, line, insect.event.id, box.label, insect.named_by, insect.verdict]
+    return [image, line, None, box.label, "user", "confirmed"]
+
+
+def _verdicts(store: Store, judged: list[Insect], images: dict[int, str]) -> Iterator[list[object]]:
+    zone = site_zone(store)
+    yield ["id", "source", "time", "verdict", "class", "named_by", "model_class", "image"]
     for insect in judged:
         event = insect.event
         when, image = local_time(event.time, zone), images.get(event.id, "")
-        writer.write(
-            [event.id, event.source, when, insect.verdict, insect.label, insect.named_by, event.label, image]
-        )
+        yield [
+            event.id,
+            event.source,
+            when,
+            insect.verdict,
+            insect.label,
+            insect.named_by,
+            event.label,
+            image,
+        ]
+
+
+def _csv(rows: Iterable[list[object]]) -> bytes:
+    writer = SpreadsheetWriter(text := io.StringIO(newline=""))
+    for row in rows:
+        writer.write(row)
     return text.getvalue().encode(CSV_ENCODING)

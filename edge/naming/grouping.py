@@ -24,7 +24,10 @@ class Group(NamedTuple):
 
 
 def group(events: Indices, features: Features, classifier: Classifier | None, limit: int) -> list[Group]:
-    """The least certain first; or before any teaching, the largest."""
+    """Up to `limit` insects that are like no other, and then as many groups, which they must not crowd out.
+
+    The least certain come first; or before any teaching, the largest.
+    """
     similarity = _similarity(features, features)
     if classifier:
         guesses = classifier(features)
@@ -46,7 +49,9 @@ def group(events: Indices, features: Features, classifier: Classifier | None, li
         groups.append(
             Group(events[members].tolist(), None if name == NONE_OF_THESE else name, mean_certainty)
         )
-    return sorted(groups, key=lambda each: (each.certainty, -len(each.events)))[:limit]
+    groups.sort(key=lambda each: (each.certainty, -len(each.events)))
+    alone, together = ([each for each in groups if (len(each.events) > 1) == wanted] for wanted in (0, 1))
+    return alone[:limit] + together[:limit]
 
 
 def nearest(features: Features, to: Features) -> Indices:

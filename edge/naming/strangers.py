@@ -15,13 +15,13 @@ from .scaling import Shares
 STRANGERS_FILE = Path(__file__).with_name("strangers.names")
 
 _SHARES = Shares(head=0.4, texture=0.4, colour=0.15, size=0.05)
-_LEAST_ALLOWANCE, _DEVIATIONS = 0.2, 2.0
+_ALWAYS_ALLOWED, _TIMES_TYPICAL = 0.27, 2.0
 
 
 class Strangeness:
     """How far an insect lies from the examples towards the strangers, from 0 to 1.
 
-    A taught species may be among those, so each is allowed a little more than its own examples show.
+    A taught species may be among those, so each is allowed more than its own examples show.
     """
 
     def __init__(self, examples: Examples, truth: Indices) -> None:
@@ -29,10 +29,8 @@ class Strangeness:
         targets = (np.arange(len(features)) >= len(examples))[:, None].astype(float)
         self._ridge = Ridge(features, _SHARES, targets, np.ones(len(features)), examples.folds)
         own = self._ridge.held_out[: len(examples)]
-        typical = np.array([np.median(own[truth == name]) for name in range(truth.max() + 1)])
-        squares = np.square(own[:, 0] - typical[truth])
-        variance = np.bincount(truth, squares) / np.bincount(truth)
-        self._most: Floats = typical + np.maximum(_DEVIATIONS * np.sqrt(variance), _LEAST_ALLOWANCE)
+        typical = np.bincount(truth, own[:, 0]) / np.bincount(truth)
+        self._most: Floats = np.maximum(_TIMES_TYPICAL * typical, _ALWAYS_ALLOWED)
         self.held_out: Mask = own <= self._most
 
     def allows(self, features: Features) -> Mask:

@@ -13,11 +13,13 @@ from ..core.arrays import Image
 from ..core.detections import Detections
 
 _LEGEND_ROWS = 12
+_HUES_FROM = 0.3  # green
 
 
 def class_colour(class_id: int) -> tuple[int, int, int]:
-    """BGR. The first is magenta, which stands out on yellow cards, blue cards and leaves."""
-    red, green, blue = colorsys.hsv_to_rgb((0.88 + 0.618 * class_id) % 1, 0.9, 0.9)
+    """BGR. The first is magenta, which stands out on yellow cards, blue cards and leaves. None is yellow."""
+    hue = _HUES_FROM + (1 - _HUES_FROM) * ((0.83 + 0.618 * class_id) % 1)
+    red, green, blue = colorsys.hsv_to_rgb(hue, 0.9, 0.9)
     return round(255 * blue), round(255 * green), round(255 * red)
 
 

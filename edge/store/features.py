@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from .review import ADDED
 from .statements import mark_stale
 
 _INSECTS = "events.kind IN ('catch', 'visit') AND same_as IS NULL"
@@ -24,16 +25,13 @@ class Word(NamedTuple):
 
 
 def words(database: sqlite3.Connection) -> list[Word]:
-    """Newest first. To add an insect is to confirm it."""
+    """Newest first."""
     rows = database.execute(
         f"""WITH said (event, statement, added) AS (
             SELECT coalesce(same_as, events.id), statements.id, 0
             FROM statements JOIN events ON events.id = event WHERE NOT undone
             UNION ALL
-            SELECT events.id, statements.id, 1 FROM statements
-            JOIN catch_keys ON catch_keys.photo = statements.photo JOIN events ON events.id = catch_keys.event
-            WHERE statements.kind = 'insect added' AND NOT undone
-                AND abs(json_extract(box, '$[0]') - x0) + abs(json_extract(box, '$[1]') - y0) < 1
+            SELECT event, statement, 1 FROM ({ADDED})
         )
         SELECT id, coalesce(card, -CAST(time / 3600 AS INTEGER)),
             coalesce(verdict, CASE WHEN max(added) THEN 'confirmed' END) AS word, user_label, label

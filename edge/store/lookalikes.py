@@ -16,7 +16,6 @@ _NEW_A_CALL = 400  # that are embedded while the user waits; the next call takes
 
 
 def groups(store: Store, source: str | None = None, card: int | None = None, limit: int = 20) -> list[Group]:
-    """The least certain first; or before any teaching, the largest."""
     lesson = Lesson.of(store)
     events, features = _unjudged(store, lesson, source, card)
     if not events:

@@ -14,7 +14,15 @@ from .store import Store
 
 Order = Literal["newest", "uncertain"]
 
-_JUDGED = "coalesce(verdict, user_label) IS NOT NULL"
+ADDED = """SELECT events.id AS event, added.id AS statement FROM statements AS added
+    JOIN catch_keys ON catch_keys.photo = added.photo JOIN events ON events.id = catch_keys.event
+    WHERE added.source IN (SELECT source FROM sources) AND added.kind = 'insect added' AND NOT undone AND (
+        abs(json_extract(box, '$[0]') - x0) + abs(json_extract(box, '$[1]') - y0) < 1
+        OR box IN (SELECT former_box FROM statements WHERE event = events.id)
+    )"""
+"""SQL: the catches that users have added. To add an insect is to confirm it."""
+
+_JUDGED = f"(coalesce(verdict, user_label) IS NOT NULL OR id IN (SELECT event FROM ({ADDED})))"
 _LISTED = f"visit IS NULL AND same_as IS NULL AND (NOT withdrawn OR {_JUDGED})"
 _KINDS: dict[Verdict, StatementKind] = {
     "confirmed": "confirmed",
@@ -30,10 +38,7 @@ class Insect(NamedTuple):
     event: Event
     label: str
     verdict: Verdict | None
-
-    @property
-    def named_by(self) -> Literal["user", "taught", "model"]:
-        return self.event.named_by
+    named_by: Literal["user", "taught", "model"]
 
 
 class CardTotal(NamedTuple):
@@ -73,7 +78,7 @@ def gallery(
             f"{LABEL} = ? COLLATE NOCASE": label,
             "time >= ?": start,
             "time < ?": end,
-            f"({_JUDGED}) = ?": False if unreviewed else None,
+            f"{_JUDGED} = ?": False if unreviewed else None,
             f"({key}, id) {beyond} (SELECT {key}, id FROM events WHERE id = ?)": after,
         }
     )
@@ -93,7 +98,7 @@ def judged_insects(store: Store) -> list[Insect]:
 def progress(store: Store, source: str | None, card: int | None) -> tuple[int, int]:
     """How many have a verdict or a name, and how many there are."""
     condition, values = _all_of({"source = ?": source, "card = ?": card})
-    sql = f"SELECT count(coalesce(verdict, user_label)), count(*) FROM events WHERE {condition}"
+    sql = f"SELECT count(nullif({_JUDGED}, 0)), count(*) FROM events WHERE {condition}"
     ((reviewed, total),) = store.query(sql, values)
     return reviewed, total
 
@@ -162,9 +167,12 @@ def _all_of(tests: dict[str, object]) -> tuple[str, list[object]]:
 
 
 def _insects(store: Store, condition: str, *parameters: object) -> list[Insect]:
-    def verdict(event: Event) -> Verdict | None:
-        return "relabelled" if event.user_label and event.verdict != "rejected" else event.verdict
+    added = {event for event, _ in store.query(ADDED)}
+    return [_insect(event, event.id in added) for event in store.records(Event, condition, *parameters)]
 
-    return [
-        Insect(event, event.name, verdict(event)) for event in store.records(Event, condition, *parameters)
-    ]
+
+def _insect(event: Event, is_added: bool) -> Insect:
+    if event.user_label and event.verdict != "rejected":
+        return Insect(event, event.name, "relabelled", "user")
+    named_by = "user" if is_added and event.named_by == "model" else event.named_by
+    return Insect(event, event.name, event.verdict or ("confirmed" if is_added else None), named_by)

@@ -224,6 +224,12 @@ def test_reviewed_photos_export_as_a_yolo_data_set_split_by_card(site, tmp_path)
     assert np.loadtxt(train) == pytest.approx(np.array(expected), abs=1e-6)
     assert np.loadtxt(val).tolist() == [1, 0.05, 0.05, 0.1, 0.1]
     assert cv2.imread(str(folder / "images" / "train" / f"{train.stem}.jpg")).shape == (480, 640, 3)
+    origins = csv.DictReader((folder / "boxes.csv").read_text("utf-8-sig").splitlines())
+    assert [(row["line"], row["class"], row["named_by"]) for row in origins if "train" in row["image"]] == [
+        ("1", "no", "user"),
+        ("2", "whitefly", "model"),
+        ("3", "thrips", "model"),
+    ]
 
 
 def exported(site):

@@ -128,6 +128,9 @@ def test_a_card_change_a_wrong_date_and_a_missed_insect_can_be_put_right(tmp_pat
         assert [(box["id"], box["xyxy"]) for box in boxes if box["class"] == "thrips"] == [
             (added["id"], [1, 1, 30, 12])
         ]
+        assert [(box["named_by"], box["verdict"]) for box in boxes if box["id"] == added["id"]] == [
+            ("user", "confirmed")
+        ]
         for step in site.http.get("/api/steps").json()[:2]:
             post("undo", step=step["step"])
         assert counted() == (9, 8)

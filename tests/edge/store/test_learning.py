@@ -225,6 +225,13 @@ def test_groups_hold_one_species_and_strangers_come_first(store):
     assert groups(store, source="another") == groups(store, card=99) == []
 
 
+def test_insects_like_no_other_do_not_crowd_out_the_groups(store):
+    ids = catch(store, "moth", "beetle")
+    teach(store, ids)
+    catch(store, "midge", "seed", each=1, seed=1)
+    assert [len(group.events) > 1 for group in groups(store, limit=1)] == [False, True]
+
+
 def test_more_like_this_leaves_out_what_has_been_judged(store):
     ids = catch(store, "moth", "beetle", "midge")
     say(store, "rejected", ids["midge"][1:3])
