@@ -94,6 +94,6 @@ class _InView:
             self._weighed_at, clarity = now, clarities(frame.image, found.xyxy)
             rows = np.flatnonzero(clarity > [CLEARER * each.clarity for each in insects])
             names = self._namer.names(self._namer.embed(frame, found.xyxy[rows]))
-            for row, name in zip(rows, names, strict=True):
+            for row, name in zip(rows.tolist(), names, strict=True):
                 insects[row].clarity, insects[row].name = clarity[row], name
         return self._namer.relabel(found, [each.name for each in insects])

@@ -63,10 +63,10 @@ class ClearerCrops:
 
     def on(self, frame: Frame, events: Sequence[int], xyxy: Boxes) -> dict[int, bytes]:
         """JPEGs, of those that this frame shows better. `events` has one for each box, or 0."""
-        rows, clearer = np.flatnonzero(events), {}
+        rows, clearer = np.flatnonzero(events).tolist(), {}
         if len(self._best) > _MOST_REMEMBERED:
             self._best.clear()
-        for row, clarity in zip(rows, clarities(frame.image, xyxy[rows]) if len(rows) else [], strict=True):
+        for row, clarity in zip(rows, clarities(frame.image, xyxy[rows]) if rows else [], strict=True):
             event, box = events[row], xyxy[row].tolist()
             if (best := self._best.get(event)) is None:
                 crop = read_crop(self._store, event, box)

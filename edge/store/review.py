@@ -38,7 +38,11 @@ class Insect(NamedTuple):
     event: Event
     label: str
     verdict: Verdict | None
-    named_by: Literal["user", "taught", "model"]
+
+    @property
+    def named_by(self) -> Literal["user", "taught", "model"]:
+        is_added = self.verdict == "confirmed" and not self.event.verdict
+        return "user" if is_added and self.event.named_by == "model" else self.event.named_by
 
 
 class CardTotal(NamedTuple):
@@ -168,11 +172,12 @@ def _all_of(tests: dict[str, object]) -> tuple[str, list[object]]:
 
 def _insects(store: Store, condition: str, *parameters: object) -> list[Insect]:
     added = {event for event, _ in store.query(ADDED)}
-    return [_insect(event, event.id in added) for event in store.records(Event, condition, *parameters)]
 
+    def verdict(event: Event) -> Verdict | None:
+        if event.user_label and event.verdict != "rejected":
+            return "relabelled"
+        return event.verdict or ("confirmed" if event.id in added else None)
 
-def _insect(event: Event, is_added: bool) -> Insect:
-    if event.user_label and event.verdict != "rejected":
-        return Insect(event, event.name, "relabelled", "user")
-    named_by = "user" if is_added and event.named_by == "model" else event.named_by
-    return Insect(event, event.name, event.verdict or ("confirmed" if is_added else None), named_by)
+    return [
+        Insect(event, event.name, verdict(event)) for event in store.records(Event, condition, *parameters)
+    ]
