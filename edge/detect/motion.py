@@ -14,6 +14,7 @@ import numpy as np
 from ..core.arrays import Boxes, Floats, Image, Mask, Size
 from ..core.boxes import area, centres, iou, match, overlapping_pairs, sides
 from ..core.detections import Detections
+from ..core.interpreter import SMALL_CALLS
 from ..core.resizing import scaled_size
 from .card import is_sticky_coloured
 
@@ -59,6 +60,10 @@ class Movers:
         if self._looked_at > -math.inf:  # the next frame is compared with this one
             self._background, self._looked_at = _Background(grey, time), -math.inf
             return found
+        with SMALL_CALLS:
+            return self._among(found, image, grey, time)
+
+    def _among(self, found: Detections, image: Image, grey: Image, time: float) -> Detections:
         boxes = found.xyxy * np.float32(self._scale)
         if self._background is None:
             self._background, self._calm_at = _Background(grey, time), time

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from ..capture.frame import Frame, Gap
 from ..core.arrays import Image, Size
 from ..core.detections import Detections
+from ..core.interpreter import SMALL_CALLS
 from ..core.resizing import resize
 from ..model.layout import Layout
 from .finder import Finder
@@ -138,7 +139,8 @@ class Pipeline:
 
         def finish() -> Result:
             image, boxes = found()
-            seen = insects = finder.insects_in_video(boxes, image, layout, frame.size)
+            with SMALL_CALLS:
+                seen = insects = finder.insects_in_video(boxes, image, layout, frame.size)
             if video.movers and not insects.problem:
                 insects = video.movers.among(insects, image, frame.time)
             is_due = not video.step_holds[0] <= frame.time < video.step_holds[1]

@@ -13,6 +13,7 @@ from ..capture.frame import Picture
 from ..core.arrays import Floats, Image, Size
 from ..core.detections import Detections
 from ..core.errors import PestwatchError
+from ..core.interpreter import SMALL_CALLS
 from ..core.machine import usable_cores
 from ..core.resizing import resize
 from ..model.decode import Selection, decode
@@ -92,9 +93,12 @@ class HostEngine(Engine):
         scaled = resize(rendered(image, layout), layout.scaled)
         floor = _FLOOR_SHARE * min(selection.thresholds)
         with nullcontext(True) if overlapped else self._counting_callers() as is_shared:
-            tiles = (cut(scaled, origin, layout.shape) for origin in layout.origins)
-            outputs = (self._run(floor, tile, is_shared) for tile in tiles)
-            return [decode(output, self.model.output_layout, selection, layout.shape) for output in outputs]
+            found = []
+            for origin in layout.origins:
+                output = self._run(floor, cut(scaled, origin, layout.shape), is_shared)
+                with SMALL_CALLS:
+                    found.append(decode(output, self.model.output_layout, selection, layout.shape))
+            return found
 
     @contextmanager
     def _counting_callers(self) -> Iterator[bool]:

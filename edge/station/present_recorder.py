@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from ..core.interpreter import SMALL_CALLS
 from ..core.regions import Regions
 from ..counting.tracking.present import PresentCounter
 from ..counting.tracking.tracker import Tracker
@@ -39,7 +40,8 @@ class PresentRecorder(VideoRecorder):
         if frame.is_photo:
             counts, self.has_news = self._counter.count_photo(found, frame.size), True
         else:
-            counts = self._counter.update(found, frame.time - self.offset, frame.size)
+            with SMALL_CALLS:
+                counts = self._counter.update(found, frame.time - self.offset, frame.size)
         if (
             frame.is_photo
             or not self._look

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..capture.frame import Frame, Gap
+from ..core.interpreter import SMALL_CALLS
 from ..core.regions import Regions
 from ..counting.tracking.tracker import Tracker
 from ..counting.tracking.visits import LineCrossed, VisitBegan, VisitCounter, VisitEnded, VisitEvent
@@ -55,7 +56,8 @@ class VisitRecorder(VideoRecorder):
     def count(self, result: Result, regions: Regions) -> None:
         frame = result.frame
         self._counter.regions, self._doubtful = regions, frame.time_doubtful
-        events = self._counter.update(result.detections, frame.time - self.offset, frame.size)
+        with SMALL_CALLS:
+            events = self._counter.update(result.detections, frame.time - self.offset, frame.size)
         for event in events:
             self._note(event)
         self.track_numbers = [number or None for number in self._counter.visits_in_view]
