@@ -20,13 +20,13 @@ def dinov2(weights: dict[str, Tensor], images: Tensor) -> Tensor:
 
     patches, places = F.conv2d(images, *of("patch_embed.proj"), _PATCH), weights["pos_embed"]
     side = round((places.shape[1] - 1) ** 0.5)
-    grid = places[:, 1:].mT.unflatten(2, (side, side)).float()
+    grid = torch.unflatten(places[:, 1:].mT, 2, (side, side)).float()
     patches += F.interpolate(grid, patches.shape[2:], mode="bicubic", antialias=True)
     first = (weights["cls_token"] + places[:, :1]).expand(len(images), -1, -1)
     tokens = torch.cat([first, patches.flatten(2).mT], 1)
     for block in (f"blocks.{number}" for number in range(_BLOCKS)):
         joined = F.linear(normed(tokens, f"{block}.norm1"), *of(f"{block}.attn.qkv"))
-        queries, keys, values = joined.unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        queries, keys, values = torch.unflatten(joined, 2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
         mixed = F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
         tokens = tokens + weights[f"{block}.ls1.gamma"] * F.linear(mixed, *of(f"{block}.attn.proj"))
         hidden = F.gelu(F.linear(normed(tokens, f"{block}.norm2"), *of(f"{block}.mlp.fc1")))

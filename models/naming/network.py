@@ -89,9 +89,9 @@ def to_onnx(layers: Sequence[Layer]) -> onnx.ModelProto:
         maps = graph.add("Conv", [maps, kernel, graph.constant(layer.bias)], **shape)
         return maps if layer.linear else graph.add("Relu", [maps])
 
-    def pooled(maps: str, layer: Layer) -> str:
-        weights = graph.constant(np.tile(POOLING.astype(np.float16), (len(layer.bias), 1, 1, 1)))
-        return graph.add("Conv", [maps, _floats(graph, weights)], group=len(layer.bias))
+    def pooled(maps: str) -> str:
+        weighted = graph.add("Mul", [maps, graph.constant(POOLING * POOLING.size)])
+        return graph.add("GlobalAveragePool", [weighted])
 
     def by_channel(values: Any) -> str:
         return graph.constant(np.array(values, np.float32)[::-1].reshape(1, 3, 1, 1))
@@ -104,8 +104,8 @@ def to_onnx(layers: Sequence[Layer]) -> onnx.ModelProto:
         output = convolved(maps[-1], layer, _in_bytes(graph, layer.kernel))
         maps.append(graph.add("Add", [maps[-layer.shortcut], output]) if layer.shortcut else output)
         if layer.name == TEXTURE_LAYER:
-            texture = pooled(output, layer)
-    top = convolved(pooled(maps[-1], body[-1]), head, _in_half_bytes(graph, head.kernel))
+            texture = pooled(output)
+    top = convolved(pooled(maps[-1]), head, _in_half_bytes(graph, head.kernel))
     joined = graph.add("Concat", [top, texture], axis=1)
     graph.nodes.append(helper.make_node("ReduceMean", [joined], ["features"], axes=[0, 2, 3], keepdims=0))
     return graph.to_model()
