@@ -16,7 +16,7 @@ manifest:
   insect_side: 26
   context: 64
   nms_iou: 0.45
-  thresholds: [0.35]
+  thresholds: [0.3]
   origin: >-
     scout, trained by configs/live-insects.yaml on photos and labels of SPoHF, Sticky Pi (Geissmann and others, 2022),
     Wageningen's Yellow Sticky Traps (Nieuwenhuizen and others, 2019; Deserno and Briassouli, 2021),

@@ -35,6 +35,8 @@ _MOST_RESTING = 3
 _MOST_BLOBS = 16  # more than this are wind, rain or shaking
 _LARGEST_BLOB = 0.2  # of the picture's long side
 _JOURNEY = 1.5  # its own lengths, which a swaying leaf's tip does not travel
+_FRAGMENT_SHARE = 0.4  # of the area of an insect that was just there; a smaller blob is its wing or leg
+_REMEMBERED_SECONDS = 1.0
 _BLOB_SCORE = 0.5
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _NO_BOXES: Boxes = np.zeros((0, 4), np.float32)
@@ -49,6 +51,7 @@ class Movers:
         self._background: _Background | None = None
         self._calm_at, self._looked_at = 0.0, -math.inf
         self._marks = self._resting = self._followed = _NO_BOXES
+        self._lately_alive, self._alive_at = _NO_BOXES, np.zeros(0)
         self._starts: Floats = np.zeros((0, 2), np.float32)
         """Where each followed thing was first seen; infinite once it is known to be alive."""
 
@@ -79,7 +82,7 @@ class Movers:
             self._calm_at = time
 
         alive = self._alive(boxes, changed)
-        blobs = background.blobs(grey, changed, boxes)
+        blobs = self._without_fragments(background.blobs(grey, changed, boxes), boxes[alive], time)
         travellers = blobs[self._have_travelled(boxes[alive], blobs)]
         if not 0 <= time - background.time < _BACKGROUND_SECONDS:
             background.refresh(grey, time, self._followed)
@@ -105,6 +108,16 @@ class Movers:
         is_new_mark[on_a_mark] = False
         self._marks = np.concatenate([self._marks[marks], boxes[is_new_mark]])
         return alive | _overlap(boxes, self._resting, 0.3)
+
+    def _without_fragments(self, blobs: Boxes, insects: Boxes, time: float) -> Boxes:
+        """Where the model misses a slow insect for a moment, only parts of it differ from the background."""
+        kept = np.abs(time - self._alive_at) < _REMEMBERED_SECONDS
+        kept &= ~_overlap(self._lately_alive, insects, 0.3)
+        missed = self._lately_alive[kept]
+        self._lately_alive = np.concatenate([missed, insects])
+        self._alive_at = np.concatenate([self._alive_at[kept], np.full(len(insects), time)])
+        i, j = overlapping_pairs(blobs, _grown(missed, 0.25))
+        return np.delete(blobs, i[area(blobs[i]) < _FRAGMENT_SHARE * area(missed[j])], axis=0)
 
     def _have_travelled(self, insects: Boxes, blobs: Boxes) -> Mask:
         """Which blobs have. One that takes an insect's place, where the model has lost it, need not."""

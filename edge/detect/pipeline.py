@@ -141,7 +141,8 @@ class Pipeline:
             image, boxes = found()
             with SMALL_CALLS:
                 seen = insects = finder.insects_in_video(boxes, image, layout, frame.size)
-            if video.movers and not insects.problem:
+            # A black arena in which the model finds nothing may yet show something pale that moves.
+            if video.movers and not (insects.problem and finder.shows_nothing(image)):
                 insects = video.movers.among(insects, image, frame.time)
             is_due = not video.step_holds[0] <= frame.time < video.step_holds[1]
             if finder.framing.adapts and is_due and step == video.step:
@@ -155,7 +156,6 @@ class Pipeline:
         changes = ChangeFinder(model.manifest, model.fixed_shape is None) if self.skip_still else None
         movers = Movers(frame.size) if self.moving_only else None
         video = _Video(frame.source, frame.size, changes, movers, Detections.empty())
-        video.step_holds = frame.time, frame.time + _SECONDS_BETWEEN_SCALES
         if finder.framing.adapts and not self.moving_only:  # or else its dust would choose the scale
             insects = self._insects_at(finder, frame, 0)
             self._rescale(finder, video, frame, insects, len(insects))
@@ -165,11 +165,12 @@ class Pipeline:
         """Small insects are not enlarged if the network finds them as they are."""
         step, seconds = video.step, _SECONDS_BETWEEN_SCALES
         better = finder.better_step(finder.framing.video_scales(frame.size), step, insects, is_held=True)
-        if better is not None:
-            if better <= step or len(self._insects_at(finder, frame, better)) > _WORTH_ENLARGING * boxes:
-                video.step = better
-            else:
-                seconds = _SECONDS_AFTER_A_VAIN_TRY
+        if better is None:
+            return
+        if better <= step or len(self._insects_at(finder, frame, better)) > _WORTH_ENLARGING * boxes:
+            video.step = better
+        else:
+            seconds = _SECONDS_AFTER_A_VAIN_TRY
         video.step_holds = frame.time, frame.time + seconds
 
     def _insects_at(self, finder: Finder, frame: Frame, step: int) -> Detections:

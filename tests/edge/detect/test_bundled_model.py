@@ -10,6 +10,7 @@ from pestwatch.benchmarks.race import f1
 from pestwatch.benchmarks.scorecard import Photo, glue_board, on_a_table, resized
 from pestwatch.edge import Detector
 from pestwatch.edge.core.boxes import match, xywh_to_xyxy
+from pestwatch.edge.counting.tracking import Tracker, VisitCounter, VisitEnded
 from pestwatch.edge.model.bundled import BUNDLED_VIDEO_MODEL
 from pestwatch.edge.model.description import BUNDLED_MODEL
 from pestwatch.models.data.dataset import load_dataset
@@ -90,8 +91,11 @@ def test_it_boxes_live_flies_and_no_dust(default, shared, tmp_path, clip, flies,
         video = write_video(tmp_path / "v.mp4", (255 - capture.read()[1] for _ in range(128)), 25)
     rows = np.loadtxt(shared / f"data/fly-videos/{clip}.gt.txt", delimiter=",")
     truth = np.hstack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]]).reshape(128, flies, 4)
-    found = [result.detections.xyxy for result in default.stream(video, True, moving_only=True)]
-    assert f1(found, list(truth), 0.1) >= 0.9
+    results, counter = list(default.stream(video, True, moving_only=True)), VisitCounter(Tracker(1))
+    assert f1([result.detections.xyxy for result in results], list(truth), 0.1) >= 0.9
+    events = [event for r in results for event in counter.update(r.detections, r.frame.time, r.frame.size)]
+    dwells = [event.dwell_seconds for event in events + counter.finish() if isinstance(event, VisitEnded)]
+    assert dwells == pytest.approx([5.1] * flies, abs=0.6)
 
 
 @pytest.mark.parametrize("model", [BUNDLED_MODEL, BUNDLED_VIDEO_MODEL], ids=lambda path: path.stem)

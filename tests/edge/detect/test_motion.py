@@ -64,6 +64,21 @@ def test_a_traveller_that_the_model_misses_is_found_and_leaves_no_ghost(backgrou
     assert np.concatenate(found[12:])[:, 0] == pytest.approx(path[12:], abs=4)
 
 
+def test_a_pale_traveller_on_black_is_found_though_the_model_misses_it():
+    black = np.zeros((360, 480, 3), np.uint8)
+    found = live([black] * 3 + [with_insect(black, x, 200, 200) for x in range(20, 400, 12)])
+    assert [len(points) for points in found[15:]] == [1] * 20
+
+
+def test_a_wing_is_no_second_insect_while_the_model_misses_its_owner():
+    arena = np.full((360, 480, 3), GREY, np.uint8)
+    faded = with_insect(arena, 200, 200, level=72, length=60)  # too faint for the model
+    wings = [with_insect(faded, 165, 200 + y, level=100, length=10) for y in (0, 6, 12)]
+    dim = with_insect(arena, 200, 200, level=60, length=60)
+    found = live([dim] * 5 + wings + [dim] * 3, sides=(20, 110))
+    assert [len(points) for points in found] == [1] * 5 + [0] * 3 + [1] * 3
+
+
 def test_a_thing_that_only_sways_is_no_insect():
     arena = board((480, 360), [], GREY)
     swaying = [with_insect(arena, 200 + 10 * np.sin(n), 200, 100) for n in range(40)]
