@@ -3,8 +3,8 @@ architecture: ranger
 source: cards
 size: 256
 batch: 16
-epochs: 100
-validate_every: 25
+epochs: 64
+validate_every: 16
 warmup_epochs: 0.5
 optimizer: muon
 learning_rate: 0.003

@@ -17,14 +17,14 @@ from .exporter import export_model
 
 
 def bundle(data: Path, out: Path) -> None:
-    gathered = gather(data, out / "data")
     # On the gathered set, scout's INT8 proof keeps its first layers in floats, which triples its time.
-    calibration = {BUNDLED_MODEL.stem: gathered, BUNDLED_VIDEO_MODEL.stem: data / "phone-cards/data.yaml"}
-    for name, photos in calibration.items():
+    jobs = (BUNDLED_MODEL.stem, 6, None), (BUNDLED_VIDEO_MODEL.stem, 3, data / "phone-cards/data.yaml")
+    for name, thinning, calibration in jobs:
+        gathered = gather(data, out / f"{name}-data", thinning)
         recipe = str(files("pestwatch.configs") / f"{name}.yaml")
         train = ["train", recipe, "--data", str(gathered), "--out", str(out / name)]
         subprocess.run([sys.executable, "-m", "pestwatch.cli", *train], check=True)
-        pack(out / name / "last.safetensors", photos, out / f"{name}.onnx")
+        pack(out / name / "last.safetensors", calibration or gathered, out / f"{name}.onnx")
 
 
 def pack(trained: Path, data: Path, onnx_file: Path) -> None:

@@ -141,6 +141,10 @@ class Finder:
             if better is None or scales.nearest(better) in tried or len(tried) == _MOST_SCALES:
                 break
             step = better
+        if better is None and held is None and cards is None and (far := scales.for_a_close_up) is not None:
+            from_afar = view(scales.at(far))  # an insect that fills the photo is too large to be seen
+            if len(self._counted_sides(from_afar)):
+                found, step = from_afar, far
         if manifest.card_only and len(found):
             found = averaged(found, view(SECOND_SCALE * scales.at(step), True), faintest, selection.nms_iou)
             if len(sides := self._counted_sides(found)):

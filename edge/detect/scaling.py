@@ -60,6 +60,11 @@ class Scales:
     def at(self, step: int) -> float:
         return self.usual * float(2 ** (self.nearest(step) / _STEPS_A_DOUBLING))
 
+    @property
+    def for_a_close_up(self) -> int | None:
+        """The least step, if it is much less than the usual one."""
+        return self.steps[0] if self.steps[0] < -1 else None
+
     def nearest(self, step: int) -> int:
         return min(max(step, self.steps[0]), self.steps[-1])
 

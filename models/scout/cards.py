@@ -82,12 +82,13 @@ class _Folder:
 class CardSource:
     """Pieces of real cards, and drawn boards, with insects and clutter pasted on, in any colour and light.
 
-    A folder of photos is drawn from by the root of its insects' number, so that a small one is not drowned.
+    A folder of photos is drawn from by a root of its insects' number, so that a small one is not drowned.
     """
 
     drawn_boards = 0.13  # of the samples
     cleaned_boards = 0.16
     light_on_dark = 0.13  # of both kinds of board
+    painted: Sequence[float] = (1,)  # shares of a board's insects that lose their own colours
     board_zooms: Sequence[tuple[float, float]] = ((-1.1, -0.3), (-0.8, 0), (-0.2, 0.5), (0.2, 1.3))
     """Ranges of logarithms."""
 
@@ -101,10 +102,13 @@ class CardSource:
             for cutout in cut_out(photo.image, photo.xyxy, photo.class_id.tolist()):
                 (folder.insects if cutout.class_id >= 0 else folder.debris).append(cutout)
         self._folders, self._size = list(folders.values()), recipe.size
-        weights = np.sqrt([1 + sum(len(photo.xyxy) for photo in folder.photos) for folder in self._folders])
+        weights = np.array([self._weight(folder) for folder in self._folders])
         self._shares = weights / weights.sum()
         self._cleaned = [one for folder in self._folders if folder.has_dark_insects for one in folder.cleaned]
         self._dark_insects = [one for folder in self._folders for one in folder.insects if one.is_dark]
+
+    def _weight(self, folder: _Folder) -> float:
+        return float((1 + len(folder.insects)) ** 0.55)
 
     def __len__(self) -> int:
         return _SAMPLES_AN_EPOCH
@@ -158,7 +162,7 @@ class CardSource:
             scene.canvas = _on_another_card(scene.canvas, rng)
         scene.add_clutter(_ON_BOARDS, rng)
         lamp = rng.normal(0, 0.3, 2) if rng.random() < 0.25 else None
-        species, painted = _any(_BODY_COLOURS, rng), rng.choice((0.2, 0.8, 1))
+        species, painted = _any(_BODY_COLOURS, rng), _any(self.painted, rng)
         count = min(rng.choice((1, 5, 10, 18)) * (self._size / 256) ** 2 / zoom**1.5, 24)
         for _ in range(rng.poisson(max(count - len(scene.boxes), 0) / (2 if cleaned else 1))):
             body = np.array(species if rng.random() < 0.7 else _any(_BODY_COLOURS, rng), np.float32)
@@ -234,6 +238,11 @@ class ArenaSource(CardSource):
 
     drawn_boards, cleaned_boards, light_on_dark = 0.2, 0.17, 0.45
     board_zooms = ((-0.8, 0), (-0.2, 0.5), (0.2, 1.3), (0.5, 1.4))
+    painted = (0.2, 0.8, 1)
+
+    def _weight(self, folder: _Folder) -> float:
+        """By all its boxes, since few live insects lie clear enough to be lifted."""
+        return float((1 + sum(len(photo.xyxy) for photo in folder.photos)) ** 0.5)
 
 
 def _any(choices: Sequence[T], rng: Generator) -> T:

@@ -26,8 +26,7 @@ class PublicSet:
     snugness: float
     """The share of a box's side that its insect fills."""
     boxes_every_species: bool = True
-    every: int = 1
-    """Only every so-manyth training photo is taken."""
+    is_thinned: bool = False
 
 
 SETS = (
@@ -35,17 +34,18 @@ SETS = (
     PublicSet("trap-cards", 1.0),
     PublicSet("greenhouse-cards", 0.8, boxes_every_species=False),
     PublicSet("live-insects", 0.85),
-    PublicSet("olive-flies", 0.7, boxes_every_species=False, every=3),
+    PublicSet("olive-flies", 0.7, boxes_every_species=False, is_thinned=True),
 )
 
 
-def gather(data: Path, out: Path) -> Path:
-    """Returns the new set's YAML."""
+def gather(data: Path, out: Path, thinning: int) -> Path:
+    """Returns the new set's YAML. Of a thinned set, one training photo in `thinning` is taken."""
     for public in SETS:
         dataset = load_dataset(data / public.folder)
         validation = dataset.photos("val")
         validation = validation[:: max(len(validation) // _VALIDATION_PHOTOS, 1)][:_VALIDATION_PHOTOS]
-        for split, photos in (("train", dataset.photos("train")[:: public.every]), ("val", validation)):
+        training = dataset.photos("train")[:: thinning if public.is_thinned else 1]
+        for split, photos in (("train", training), ("val", validation)):
             for photo in photos:
                 _write(out / public.folder / split, photo.path.stem, *_standardised(photo, public))
     folders = {split: [f"{public.folder}/{split}/images" for public in SETS] for split in ("train", "val")}

@@ -28,6 +28,11 @@ def test_a_close_up_is_not_blown_up(size, lengths):
     assert max(scales(detector, size[0])) == 1
 
 
+def test_an_insect_that_fills_a_close_up_is_found_from_afar():
+    found = blob_detector()(board((640, 480), [200]))
+    assert sides(found.xyxy).tolist() == [pytest.approx([200, 200], abs=6)]
+
+
 def test_large_insects_do_not_shrink_the_small_ones_out_of_sight():
     assert len(blob_detector()(board((1280, 960), [90] * 20 + [12] * 4))) == 24
 
