@@ -43,6 +43,8 @@ class ChangeFinder:
 
     def passes_over(self) -> bool:
         """True if so much keeps changing that the next frame is to be inferred whole, with no comparing."""
+        if self._context is None:  # beside such a network, comparing costs nothing
+            return False
         if self._whole_frames < _RESTLESS_FRAMES or self._whole_frames % _RESTLESS_FRAMES < 2:
             return False
         self._inferred, self._whole_frames = None, self._whole_frames + 1

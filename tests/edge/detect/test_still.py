@@ -57,7 +57,7 @@ def test_skipping_resumes_after_a_long_pan(detector):
     ]
     images = pan + [card(STUCK)] * 30
     skipping = corners(detector, images)
-    assert len(detector.inferred) <= len(pan) + 13
+    assert len(detector.inferred) <= len(pan) + (13 if detector.model.manifest.context else 1)
     assert skipping == corners(detector, images, False)
 
 
