@@ -109,7 +109,7 @@ class Store:
             opened.callback(database.close)
             database.execute("BEGIN")
             yield database
-            database.execute("ROLLBACK")
+            database.rollback()
             if len(self._readers) < self._idle_readers:
                 self._readers.append(database)
                 opened.pop_all()
