@@ -21,7 +21,7 @@ class HangWatch:
     """A thread that works, or polls, is soon at another call. One that hangs stays at the same."""
 
     def __init__(self) -> None:
-        self._seen: dict[threading.Thread, tuple[FrameType, int, float]] = {}
+        self._seen: dict[threading.Thread, tuple[int, float]] = {}
         self._looked_at = time.monotonic()
 
     def seconds_stuck(self, threads: Iterable[threading.Thread]) -> dict[threading.Thread, float]:
@@ -31,9 +31,10 @@ class HangWatch:
         self._looked_at, self._seen = now, {}
         for thread in filter(threading.Thread.is_alive, stuck):
             if (call := calls.get(thread.ident or 0)) and call.f_code not in _WAITS:
-                if thread in before and before[thread][:2] == (call, call.f_lasti):
-                    stuck[thread] = before[thread][2] + step
-                self._seen[thread] = call, call.f_lasti, stuck[thread]
+                # A call is marked, by a flag that only debuggers read, since keeping it would keep its photo.
+                if not call.f_trace_lines and thread in before and before[thread][0] == call.f_lasti:
+                    stuck[thread] = before[thread][1] + step
+                call.f_trace_lines, self._seen[thread] = False, (call.f_lasti, stuck[thread])
         return stuck
 
 

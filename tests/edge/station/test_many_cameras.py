@@ -18,6 +18,7 @@ from pestwatch.edge.app.settings import Settings
 from pestwatch.edge.counting.trap import TrapCounter
 from pestwatch.edge.station import file_feed, live_feed
 from pestwatch.edge.station import station as station_module
+from pestwatch.edge.station.hangs import HangWatch
 from pestwatch.edge.station.services import site_of
 from pestwatch.edge.station.settings import Camera
 from pestwatch.edge.station.station import Station
@@ -179,3 +180,21 @@ def test_a_watched_trap_that_falls_silent_is_a_fault_until_a_photo_comes(tmp_pat
         assert "trap is overdue" in running.health()["faults"]["photos of trap"]
         save_photo(tmp_path / "trap", 301 * 24, scatter(5))
         wait_until(lambda: site_of(running).health()["ok"])
+
+
+def test_watching_a_thread_keeps_nothing_of_a_call_that_has_ended():
+    held, entered, release = weakref.WeakSet(), threading.Event(), threading.Event()
+
+    def work():
+        held.add(photo := threading.Event())
+        entered.set()
+        release.wait(60)
+        return photo
+
+    thread, watch = threading.Thread(target=work), HangWatch()
+    thread.start()
+    entered.wait(60)
+    wait_until(lambda: watch.seconds_stuck([thread])[thread] > 0)
+    release.set()
+    thread.join()
+    assert not held
