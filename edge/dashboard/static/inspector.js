@@ -49,10 +49,13 @@ async function open(path, fields) {
   return true;
 }
 
+export function dropChoice() {
+  [chosen, draft, isAdding] = [null, null, false];
+}
+
 /** The photo that the address names, or else the newest of the source or card. */
 export async function showPhoto(source, isNew) {
   const { photo: id, card, catch: wanted } = here();
-  if (isNew) [chosen, draft, isAdding] = [null, null, false];
   const known = isNew ? id : chosen || isAdding ? photo?.id : id;
   if (!isNew && chosen && !boxOf(chosen)) return;
   if (known) await open(`photos/${known}`);

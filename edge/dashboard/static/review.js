@@ -3,7 +3,7 @@
 import { address, get } from "./api.js";
 import { $, button, html, meter, note, show, showMenu } from "./dom.js";
 import { day, duration, moment, plural } from "./format.js";
-import { choose, chosen, paintPhoto, showPhoto, verdictButtons } from "./inspector.js";
+import { choose, chosen, dropChoice, paintPhoto, showPhoto, verdictButtons } from "./inspector.js";
 import { downloadLink, pestsOf } from "./periods.js";
 import { bind, here, query, refresh } from "./place.js";
 import { groupHeading, showLearnt } from "./teaching.js";
@@ -113,6 +113,8 @@ export async function showReview({ overview, source }) {
   const wanted = here().catch;
   const isNew = String(query(next)) !== shownFor;
   const isOtherCatch = Boolean(wanted) && wanted !== String(chosen?.id) && !chosen?.added;
+  // Now, since the list can be used before the other answers come.
+  if (isNew || isOtherCatch) dropChoice();
   [filter, shownFor] = [next, String(query(next))];
   names.push(...pestsOf(overview).filter((each) => !names.includes(each)));
   showMenu($("review-source"), [["", "All traps and cameras"], ...reviewable], name);
@@ -130,7 +132,7 @@ export async function showReview({ overview, source }) {
     const found = total - listed().filter((insect) => insect.isGone === false && insect.id).length;
     if (isNew || found < totalAtLoad) totalAtLoad = found;
     Object.assign($("offer"), { hidden: found <= totalAtLoad, textContent: `Show ${plural(found - totalAtLoad, "new catch", "new catches")}` });
-    await showPhoto(name, isNew || isOtherCatch);
+    await showPhoto(name, (isNew || isOtherCatch) && !chosen);
   } catch (error) {
     if (isNew) shownFor = null;
     throw error;
