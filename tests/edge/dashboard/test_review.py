@@ -51,6 +51,7 @@ def touch(page, *paths):
         points = [np.add(start, share * np.subtract(end, start)).tolist() for start, end in paths]
         fingers = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(points)]
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    page.wait_for_timeout(200)  # fingers that lift while moving fling, and Chromium swallows the next tap
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 
